@@ -1,0 +1,1 @@
+"""Spark, Sedona, Delta and the quality gate."""

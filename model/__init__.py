@@ -1,0 +1,1 @@
+"""Trajectory models: data, networks, training and tasks."""

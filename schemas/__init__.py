@@ -1,0 +1,1 @@
+"""Every table, column, setting and reject reason, declared once."""

@@ -1,0 +1,11 @@
+"""The tables of a lake."""
+
+from worldtrace.schemas.ledger import INGESTED, PROCESSED, REJECTIONS, RUNS
+from worldtrace.schemas.roads import ROADS
+from worldtrace.schemas.traces import TRACES
+from worldtrace.schemas.trajectories import TRAJECTORIES
+
+LAKE_FORMAT_VERSION = 1
+LAKE_FORMAT_PROPERTY = "worldtrace.formatVersion"
+
+TABLES = {table.name: table for table in (TRACES, TRAJECTORIES, REJECTIONS, ROADS, RUNS, INGESTED, PROCESSED)}

@@ -1,0 +1,3 @@
+from worldtrace.cli import main
+
+main()
