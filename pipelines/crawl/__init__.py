@@ -1,0 +1,1 @@
+"""The OpenStreetMap crawler and its landing area."""
