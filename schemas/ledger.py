@@ -53,3 +53,10 @@ PROCESSED = Table(
     ),
     key=("trace_id",),
 )
+
+FORGOTTEN = Table(
+    "forgotten",
+    "Bookkeeping: what `forget` has removed, as hashes, so that it is never ingested again.",
+    (Column("key", pa.string(), "SHA-256 of `COLUMN:VALUE`, for a column of `traces`."),),
+)
+FORGETTABLE_COLUMNS = ("trace_id", "owner", "person_id", "source_id")

@@ -1,6 +1,6 @@
 """The tables of a lake."""
 
-from worldtrace.schemas.ledger import INGESTED, PROCESSED, REJECTIONS, RUNS
+from worldtrace.schemas.ledger import FORGOTTEN, INGESTED, PROCESSED, REJECTIONS, RUNS
 from worldtrace.schemas.roads import ROADS
 from worldtrace.schemas.traces import TRACES
 from worldtrace.schemas.trajectories import TRAJECTORIES
@@ -8,4 +8,4 @@ from worldtrace.schemas.trajectories import TRAJECTORIES
 LAKE_FORMAT_VERSION = 1
 LAKE_FORMAT_PROPERTY = "worldtrace.formatVersion"
 
-TABLES = {table.name: table for table in (TRACES, TRAJECTORIES, REJECTIONS, ROADS, RUNS, INGESTED, PROCESSED)}
+TABLES = {table.name: table for table in (TRACES, TRAJECTORIES, REJECTIONS, ROADS, RUNS, INGESTED, PROCESSED, FORGOTTEN)}

@@ -1,0 +1,74 @@
+"""The executor's side of a run: a task writes its own Parquet files and reports them to the driver."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import astuple
+
+import numpy as np
+import pyarrow as pa
+
+from worldtrace.pipelines.lake import DataFile, Lake
+from worldtrace.pipelines.table_writer import TableWriter
+from worldtrace.schemas.columns import Table
+from worldtrace.schemas.tables import TABLES
+
+REPORT = pa.field("task_report", pa.string())
+
+
+class TaskOutput:
+    """What a task may write and count."""
+
+    def __init__(self, lake: Lake, run_id: str) -> None:
+        self.lake = lake
+        self.counts: Counter[str] = Counter()
+        self._run_id = run_id
+        self._writers: dict[str, TableWriter] = {}
+
+    def writer(self, table: Table) -> TableWriter:
+        if table.name not in self._writers:
+            self._writers[table.name] = TableWriter(self.lake, table, self._run_id)
+        return self._writers[table.name]
+
+    def write_rows(self, table: Table, rows: list[dict[str, object]]) -> None:
+        if rows:
+            self.writer(table).write(pa.Table.from_pylist(rows, table.arrow))
+
+    def finish(self) -> list[DataFile]:
+        return [file for writer in self._writers.values() for file in writer.finish()]
+
+
+Work = Callable[[Iterator[pa.RecordBatch], TaskOutput], Iterable[pa.RecordBatch] | None]
+
+
+def run_task(
+    work: Work, lake: Lake, run_id: str, schema: pa.Schema, batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    """The work's rows, then one row with its report. As a row, the report of a failed attempt can never count."""
+    output = TaskOutput(lake, run_id)
+    for batch in work(batches, output) or ():
+        columns = [*batch.select(schema.names).columns, pa.nulls(batch.num_rows, REPORT.type)]
+        yield pa.RecordBatch.from_arrays(columns, schema=schema.append(REPORT))
+    files = [astuple(file) for file in output.finish()]
+    report = json.dumps({"files": files, "counts": {name: int(count) for name, count in output.counts.items()}})
+    yield pa.RecordBatch.from_pylist([{REPORT.name: report}], schema.append(REPORT))
+
+
+def read_report(report: str) -> tuple[list[DataFile], dict[str, int]]:
+    content = json.loads(report)
+    return [DataFile(*values) for values in content["files"]], content["counts"]
+
+
+def copy_without_rows(table: str, batches: Iterator[pa.RecordBatch], output: TaskOutput) -> None:
+    """Copy each `file_name` but for its `row_indexes`."""
+    writer = output.writer(TABLES[table])
+    for batch in batches:
+        for name, dropped in zip(batch["file_name"].to_pylist(), batch["row_indexes"], strict=True):
+            with output.lake.open(DataFile(table, name, 0, 0)) as source:
+                keep = np.ones(source.metadata.num_rows, bool)
+                keep[dropped.values.to_numpy()] = False
+                ends = np.cumsum([source.metadata.row_group(i).num_rows for i in range(source.num_row_groups)])
+                for group, keep_of_group in enumerate(np.split(keep, ends[:-1])):
+                    if keep_of_group.any():
+                        writer.write(source.read_row_group(group).filter(keep_of_group))
+            writer.end_file()
