@@ -2,7 +2,7 @@
 
 A download is safe at once, as a pack of one in `.crawl/spool/`. The spool is then sealed into a large pack, whose name
 gives its lowest and highest id, so that nothing but the packs themselves says which traces are here.
-Whoever writes holds the area's `writer_lock`.
+Whoever writes holds `writer_lock(landing.state_url)`.
 """
 
 import json
@@ -40,22 +40,24 @@ def landing_of(source_file: str) -> str | None:
 class Landing:
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.url = storage.normalize(location)
+        self.state_url = f"{self.url}/.crawl"
         self._ids_in = lru_cache(maxsize=64)(lambda url: {info.osm_id for info in _manifest(url)})
 
     def recall(self, name: str, default: Any) -> Any:
-        url = f"{self.url}/.crawl/{name}.json"
+        url = f"{self.state_url}/{name}.json"
         return json.loads(storage.read_bytes(url)) if storage.exists(url) else default
 
     def remember(self, name: str, value: Any) -> None:
-        storage.write_bytes(f"{self.url}/.crawl/{name}.json", json.dumps(value).encode())
+        storage.write_bytes(f"{self.state_url}/{name}.json", json.dumps(value).encode())
 
     def bind(self, server: str) -> None:
         """Ids mean something on one server only: another would skip new traces and call stored ones deleted."""
         bound = self.recall("server", None)
-        if bound is None:
-            self.remember("server", server)
-        elif bound != server:
-            raise UserError(f"{self.url} holds traces from {bound}: use another landing area for {server}")
+        if bound == server:
+            return
+        if bound and (self._packs or self._spool or storage.list_files(f"{self.state_url}/bookmarks")):
+            raise UserError(f"{self.url} was crawled from {bound}: use another landing area for {server}")
+        self.remember("server", server)
 
     def has(self, osm_id: int) -> bool:
         candidates = (pack for pack in self._packs if pack.lowest_id <= osm_id <= pack.highest_id)
@@ -116,18 +118,18 @@ class Landing:
         return n_forgotten
 
     def _delete_unfinished_files(self) -> None:
-        for folder in (f"{self.url}/packs", f"{self.url}/.crawl/spool"):
+        for folder in (f"{self.url}/packs", f"{self.state_url}/spool"):
             for file in storage.list_files(folder):
                 if file.extension == "partial":
                     storage.delete(f"{folder}/{file.base_name}")
 
     def _spool_url(self, osm_id: int) -> str:
-        return f"{self.url}/.crawl/spool/{osm_id}{PACK_SUFFIX}"
+        return f"{self.state_url}/spool/{osm_id}{PACK_SUFFIX}"
 
     @cached_property
     def _spool(self) -> dict[int, int]:
         """Bytes by id."""
-        files = storage.list_files(f"{self.url}/.crawl/spool")
+        files = storage.list_files(f"{self.state_url}/spool")
         return {int(file.base_name.removesuffix(PACK_SUFFIX)): file.size for file in files if is_pack(file.base_name)}
 
     @cached_property
