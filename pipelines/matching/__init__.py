@@ -1,0 +1,1 @@
+"""Puts GPS fixes on roads."""

@@ -1,0 +1,117 @@
+"""Prepares a trace for the HMM: its noise, and the fixes that become steps of the model."""
+
+from typing import Any
+
+import numpy as np
+
+from worldtrace.pipelines.matching.graph import METRES_PER_E7, arcs_near, helper, kernel, metres_per_lon_e7
+from worldtrace.pipelines.roads.tiles import E7, reach_m, wrap_e7
+
+FIX = np.dtype(
+    [
+        ("lon_e7", "i8"),
+        ("lat_e7", "i8"),
+        ("metres_per_lon_e7", "f8"),
+        ("seconds", "f8"),
+        ("route_m", "f8"),  # how far along its route it is placed; NaN if unmatched
+        ("confidence", "f8"),
+    ]
+)
+STEP = np.dtype(
+    [
+        ("fix", "i8"),
+        ("gap_s", "f8"),  # the longest time without a fix since the step before
+        ("reach_m", "f8"),
+        ("speed_mps", "f8"),
+        ("east", "f8"),  # the heading, as a vector whose length says how far it can be trusted
+        ("north", "f8"),
+        ("weight", "f8"),  # below 1 where the fixes drift round a standing vehicle
+        ("first_state", "i8"),
+        ("chosen", "i8"),  # its state on the best path
+        ("route_m", "f8"),
+        ("confidence", "f8"),
+    ]
+)
+
+_MAP_RADIUS_M = 250.0
+_N_MAP_SAMPLES, _MAX_NOISE_SAMPLES = 9, 128
+
+
+@helper
+def between(a: Any, b: Any) -> tuple[float, float, float]:
+    """Metres east, north and in a straight line from one fix to another."""
+    east_m, north_m = wrap_e7(b.lon_e7 - a.lon_e7) * b.metres_per_lon_e7, (b.lat_e7 - a.lat_e7) * METRES_PER_E7
+    return east_m, north_m, np.sqrt(east_m * east_m + north_m * north_m)
+
+
+@kernel
+def fill_fixes(lon: np.ndarray, lat: np.ndarray, seconds: np.ndarray, fixes: np.ndarray) -> None:
+    band, scale = 1 << 40, 0.0
+    for i in range(len(fixes)):
+        fix = fixes[i]
+        fix.lon_e7, fix.lat_e7, fix.seconds = np.rint(lon[i] * E7), np.rint(lat[i] * E7), seconds[i]
+        if fix.lat_e7 >> 12 != band:  # a cosine for every 45 m is plenty
+            band = fix.lat_e7 >> 12
+            scale = metres_per_lon_e7((band + 0.5) * 4096)
+        fix.metres_per_lon_e7, fix.route_m, fix.confidence = scale, np.nan, 0.0
+
+
+@kernel
+def has_map(arcs: np.ndarray, heads: np.ndarray, entries: np.ndarray, fixes: np.ndarray, found: np.ndarray) -> bool:
+    """Whether there are roads near most of the trace."""
+    n_near = 0
+    for sample in range(_N_MAP_SAMPLES):
+        fix = fixes[(2 * sample + 1) * len(fixes) // (2 * _N_MAP_SAMPLES)]
+        n_near += arcs_near(arcs, heads, entries, fix, _MAP_RADIUS_M, found)[0] > 0
+    return 2 * n_near > _N_MAP_SAMPLES
+
+
+@kernel
+def estimate_noise_m(
+    arcs: np.ndarray, heads: np.ndarray, entries: np.ndarray, fixes: np.ndarray, found: np.ndarray, nearest: np.ndarray
+) -> float:
+    """The spread of fixes round the nearest roads, sampled by distance so that a long stop counts once."""
+    stride = max(min(len(fixes) // 24, 16), len(fixes) // _MAX_NOISE_SAMPLES + 1)
+    n, last = 0, 0
+    for i in range(0, len(fixes), stride):
+        if i and between(fixes[last], fixes[i])[2] < 20.0:
+            continue
+        last = i
+        distance_m = arcs_near(arcs, heads, entries, fixes[i], 50.0, found[:0])[1]
+        if distance_m < np.inf:
+            at = n
+            while at and nearest[at - 1] > distance_m:
+                nearest[at] = nearest[at - 1]
+                at -= 1
+            nearest[at] = distance_m
+            n += 1
+    return nearest[2 * (n - 1) // 3] / 0.967 if n else 0.0  # two thirds of a normal error lie within 0.967 sigma
+
+
+@kernel
+def choose_steps(fixes: np.ndarray, noise_m: float, model: Any, steps: np.ndarray) -> int:
+    """Fixes nearer to each other than the noise say nothing new, and make a standing vehicle seem to turn."""
+    spacing_m = model.spacing_m + model.spacing_per_noise * noise_m
+    n, last, gap_s = 0, 0, 0.0
+    for i in range(len(fixes)):
+        fix, before, after = fixes[i], fixes[max(i - 1, 0)], fixes[min(i + 1, len(fixes) - 1)]
+        gap_s = max(gap_s, fix.seconds - before.seconds)
+        moved_m = between(fixes[last], fix)[2]
+        if 0 < i < len(fixes) - 1 and moved_m < spacing_m and between(fix, after)[2] < 4 * spacing_m:
+            continue
+        step = steps[n]
+        step.fix, step.gap_s = i, gap_s
+        east_in_m, north_in_m, in_m = between(before, fix)
+        east_out_m, north_out_m, out_m = between(fix, after)
+        in_s, out_s = fix.seconds - before.seconds, after.seconds - fix.seconds
+        step.reach_m = reach_m(in_m, in_s)
+        step.speed_mps = min(in_m / max(in_s, 1.0), out_m / max(out_s, 1.0))
+        # The mean of the two directions is short at a corner, at a spike and at a crawl, as our trust in it should be.
+        trust_in = 0.5 / (in_m + model.heading_floor_m) / (1 + (in_s / model.heading_s) ** 2)
+        trust_out = 0.5 / (out_m + model.heading_floor_m) / (1 + (out_s / model.heading_s) ** 2)
+        step.east = east_in_m * trust_in + east_out_m * trust_out
+        step.north = north_in_m * trust_in + north_out_m * trust_out
+        pace_mps = moved_m / max(fix.seconds - fixes[last].seconds - gap_s, 1e-3) if i else np.inf
+        step.weight = min(max(pace_mps / model.drift_mps, model.drift_weight), 1.0)
+        n, last, gap_s = n + 1, i, 0.0
+    return n

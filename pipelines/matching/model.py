@@ -1,0 +1,98 @@
+"""The costs of the hidden Markov model, as negative log likelihoods."""
+
+from typing import Any
+
+import numpy as np
+
+from worldtrace.pipelines.matching.graph import helper, is_forbidden_turn
+from worldtrace.schemas.roads import ROAD_CLASS_KMH, MatchSettings
+
+TUNED = {
+    "min_noise_m": 5.0,
+    "noise_factor": 1.2,  # the nearest road is nearer than the true one
+    "spacing_m": 12.0,  # between the fixes that are steps of the model
+    "spacing_per_noise": 2.0,
+    "tail": 4.0,  # degrees of freedom of the error's t distribution
+    "heading": 3.0,
+    "heading_floor_m": 3.0,
+    "heading_s": 5.0,
+    "drift_mps": 2.0,
+    "drift_weight": 0.3,
+    "detour_m": 6.0,  # the detour that costs 1 ...
+    "detour_m_per_s": 1.5,  # ... grows with the time between fixes
+    "detour_per_noise": 0.0,
+    "shortfall": 1.0,
+    "turn": 1.0,
+    "dead_end": 0.6,  # share of the U-turn penalty
+    "wrong_way_stretch": 0.7,
+    "minor_road_stretch": 0.25,
+    "speeding": 2.0,
+    "outlier": 7.5,
+    "off_road": 6.5,
+    "restart": 9.0,  # paid on leaving the roads, and again on joining them
+    "max_skips": 8.0,
+    "beam": 13.0,
+    "end_slack_m": 1.0,
+}
+_FROM_SETTINGS = (
+    "search_radius_m",
+    "max_gap_m",
+    "u_turn_penalty",
+    "wrong_way_penalty",
+    "turn_restriction_penalty",
+    "no_access_penalty",
+)
+MODEL = np.dtype([(name, "f8") for name in (*TUNED, *_FROM_SETTINGS)])
+
+_FREE_MPS = np.array(list(ROAD_CLASS_KMH.values())) / 3.6
+_SLOWNESS = np.clip(50 / 3.6 / _FREE_MPS - 1, 0, 2)  # 0 on main roads
+_TOP_MPS = np.array(
+    [np.inf if name in ("unclassified", "road") else 2.5 * kmh / 3.6 for name, kmh in ROAD_CLASS_KMH.items()]
+)
+
+
+def make_model(settings: MatchSettings) -> np.void:
+    return np.array([(*TUNED.values(), *(getattr(settings, name) for name in _FROM_SETTINGS))], MODEL)[0]
+
+
+@helper
+def distance_cost(model: Any, distance_m2: float, noise_m: float) -> float:
+    """Student's t: real errors have far heavier tails than a normal distribution."""
+    return (model.tail + 1) / 2 * np.log(1 + distance_m2 / (model.tail * noise_m * noise_m))
+
+
+@helper
+def motion_cost(model: Any, step: Any, arc: Any) -> float:
+    """For heading across an arc, or going much faster than its class of road allows."""
+    trust = np.sqrt(step.east * step.east + step.north * step.north)
+    speeding = min(max(step.speed_mps / _TOP_MPS[arc.road_class] - 1, 0.0), 1.0)
+    return model.heading * (trust - step.east * arc.east - step.north * arc.north) + model.speeding * speeding
+
+
+@helper
+def stretch(model: Any, arc: Any) -> float:
+    """How many metres a metre of this arc counts for."""
+    return 1 + model.minor_road_stretch * _SLOWNESS[arc.road_class] + model.wrong_way_stretch * arc.wrong_way
+
+
+@helper
+def entry_cost(model: Any, arc: Any) -> float:
+    return model.wrong_way_penalty * arc.wrong_way + model.no_access_penalty * arc.no_access
+
+
+@helper
+def turn_cost(model: Any, arcs: np.ndarray, rules: np.ndarray, a: int, onto: int) -> float:
+    """For going from the end of one arc onto another."""
+    arc, new = arcs[a], arcs[onto]
+    cost = 1e-6 * new.tie_break
+    if onto == a ^ 1:
+        cost += model.u_turn_penalty * (model.dead_end if new.sibling == onto else 1.0)
+    elif arcs[new.sibling].sibling != onto:  # a junction, not a mere bend
+        cost += model.turn * (1 - arc.east * new.east - arc.north * new.north)
+    if new.wrong_way and not arc.wrong_way:
+        cost += model.wrong_way_penalty
+    if new.no_access and not arc.no_access:
+        cost += model.no_access_penalty
+    if arc.turn_rule and is_forbidden_turn(arcs, rules, a, onto):
+        cost += model.turn_restriction_penalty
+    return cost

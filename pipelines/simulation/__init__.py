@@ -1,0 +1,1 @@
+"""Simulated towns and drives, with known truth."""
