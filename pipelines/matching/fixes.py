@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from worldtrace.pipelines.matching.graph import METRES_PER_E7, arcs_near, helper, kernel, metres_per_lon_e7
+from worldtrace.pipelines.matching.graph import METRES_PER_E7, RoadGraph, arcs_near, helper, kernel, metres_per_lon_e7
 from worldtrace.pipelines.roads.tiles import E7, reach_m, wrap_e7
 
 FIX = np.dtype(
@@ -34,7 +34,7 @@ STEP = np.dtype(
 )
 
 _MAP_RADIUS_M = 250.0
-_N_MAP_SAMPLES, _MAX_NOISE_SAMPLES = 9, 128
+_N_MAP_SAMPLES, _MAX_NOISE_SAMPLES = 25, 128
 
 
 @helper
@@ -44,8 +44,14 @@ def between(a: Any, b: Any) -> tuple[float, float, float]:
     return east_m, north_m, np.sqrt(east_m * east_m + north_m * north_m)
 
 
+def make_fixes(lon: np.ndarray, lat: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    fixes = np.empty(len(lon), FIX)
+    _fill_fixes(lon, lat, seconds, fixes)
+    return fixes
+
+
 @kernel
-def fill_fixes(lon: np.ndarray, lat: np.ndarray, seconds: np.ndarray, fixes: np.ndarray) -> None:
+def _fill_fixes(lon: np.ndarray, lat: np.ndarray, seconds: np.ndarray, fixes: np.ndarray) -> None:
     band, scale = 1 << 40, 0.0
     for i in range(len(fixes)):
         fix = fixes[i]
@@ -56,19 +62,33 @@ def fill_fixes(lon: np.ndarray, lat: np.ndarray, seconds: np.ndarray, fixes: np.
         fix.metres_per_lon_e7, fix.route_m, fix.confidence = scale, np.nan, 0.0
 
 
-@kernel
-def has_map(arcs: np.ndarray, heads: np.ndarray, entries: np.ndarray, fixes: np.ndarray, found: np.ndarray) -> bool:
+def has_map(graph: RoadGraph, fixes: np.ndarray) -> bool:
     """Whether there are roads near most of the trace."""
-    n_near = 0
-    for sample in range(_N_MAP_SAMPLES):
-        fix = fixes[(2 * sample + 1) * len(fixes) // (2 * _N_MAP_SAMPLES)]
-        n_near += arcs_near(arcs, heads, entries, fix, _MAP_RADIUS_M, found)[0] > 0
-    return 2 * n_near > _N_MAP_SAMPLES
+    samples = fixes[np.linspace(0, len(fixes) - 1, _N_MAP_SAMPLES).astype(int)]
+    return 2 * _count_near_roads(
+        graph.arcs, graph.cell_heads, graph.cell_entries, samples, np.empty(0, np.int32)
+    ) > len(samples)
+
+
+@kernel
+def _count_near_roads(
+    arcs: np.ndarray, heads: np.ndarray, entries: np.ndarray, fixes: np.ndarray, found: np.ndarray
+) -> int:
+    n = 0
+    for i in range(len(fixes)):
+        n += arcs_near(arcs, heads, entries, fixes[i], _MAP_RADIUS_M, found)[1] < np.inf
+    return n
 
 
 @kernel
 def estimate_noise_m(
-    arcs: np.ndarray, heads: np.ndarray, entries: np.ndarray, fixes: np.ndarray, found: np.ndarray, nearest: np.ndarray
+    arcs: np.ndarray,
+    heads: np.ndarray,
+    entries: np.ndarray,
+    fixes: np.ndarray,
+    model: Any,
+    found: np.ndarray,
+    nearest: np.ndarray,
 ) -> float:
     """The spread of fixes round the nearest roads, sampled by distance so that a long stop counts once."""
     stride = max(min(len(fixes) // 24, 16), len(fixes) // _MAX_NOISE_SAMPLES + 1)
@@ -85,7 +105,8 @@ def estimate_noise_m(
                 at -= 1
             nearest[at] = distance_m
             n += 1
-    return nearest[2 * (n - 1) // 3] / 0.967 if n else 0.0  # two thirds of a normal error lie within 0.967 sigma
+    noise_m = nearest[2 * (n - 1) // 3] / 0.967 if n else 0.0  # two thirds of a normal error lie within 0.967 sigma
+    return max(model.noise_factor * noise_m, model.min_noise_m)
 
 
 @kernel

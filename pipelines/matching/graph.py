@@ -4,7 +4,7 @@ Each segment between two OSM nodes is two arcs, `a` and `a ^ 1`, one for each di
 leave one node form a ring, so there is no table of nodes and nothing to rebuild when a tile arrives.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -113,6 +113,13 @@ class TileCache:
 
     def _read(self, tiles: list[int]) -> list[RoadSet]:
         return [roads for roads in map(self._read_tile, tiles) if roads is not None]
+
+
+def whole_graph(tiles: Collection[RoadSet]) -> RoadGraph:
+    graph = RoadGraph(sum(map(count_segments, tiles)))
+    for roads in tiles:
+        graph.add(roads)
+    return graph
 
 
 def count_segments(roads: RoadSet) -> int:

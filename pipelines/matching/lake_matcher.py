@@ -3,8 +3,9 @@
 import numpy as np
 
 from worldtrace.pipelines.lake import Lake, Snapshot
+from worldtrace.pipelines.matching.fixes import has_map, make_fixes
 from worldtrace.pipelines.matching.graph import CACHE_SEGMENTS, TileCache
-from worldtrace.pipelines.matching.matcher import Matcher
+from worldtrace.pipelines.matching.matcher import make_engine, match_fixes
 from worldtrace.pipelines.matching.result import Match
 from worldtrace.pipelines.roads.lake_tiles import LakeTiles
 from worldtrace.pipelines.roads.tiles import tiles_near
@@ -18,16 +19,14 @@ class LakeMatcher:
         self, lake: Lake, roads: Snapshot, settings: MatchSettings, max_segments: int = CACHE_SEGMENTS
     ) -> None:
         self._cache = TileCache(LakeTiles(lake, roads).read, max_segments)
-        self._matcher = Matcher(settings)
+        self._engine = make_engine(settings)
 
     def match_seconds(self, lon: np.ndarray, lat: np.ndarray, seconds: np.ndarray) -> Match | None:
         """An entry for each second of a piece whose fixes lie on whole seconds from 0, or None with no map here."""
         slots = np.array(seconds, np.int64)
         lon, lat, seconds = (np.array(values, np.float64) for values in (lon, lat, seconds))
         graph = self._cache.graph_with(tiles_near(lon, lat, seconds).tolist())
-        match = self._matcher.match(graph, lon, lat, seconds, slots)
-        if 2 * np.count_nonzero(match.way_id != -1) > len(match.way_id) or self._matcher.has_map(
-            graph, lon, lat, seconds
-        ):
-            return match
-        return None
+        fixes = make_fixes(lon, lat, seconds)
+        match = match_fixes(self._engine, graph, fixes, slots)
+        is_mostly_matched = 2 * np.count_nonzero(match.way_id != -1) > len(match.way_id)
+        return match if is_mostly_matched or has_map(graph, fixes) else None

@@ -32,7 +32,6 @@ TUNED = {
     "restart": 9.0,  # paid on leaving the roads, and again on joining them
     "max_skips": 8.0,
     "beam": 13.0,
-    "end_slack_m": 1.0,
 }
 _FROM_SETTINGS = (
     "search_radius_m",

@@ -6,8 +6,9 @@ from os import PathLike
 import numpy as np
 from numpy.typing import ArrayLike
 
+from worldtrace.pipelines.matching.fixes import make_fixes
 from worldtrace.pipelines.matching.graph import CACHE_SEGMENTS, TileCache, count_segments
-from worldtrace.pipelines.matching.matcher import Matcher
+from worldtrace.pipelines.matching.matcher import make_engine, match_fixes
 from worldtrace.pipelines.matching.result import Match
 from worldtrace.pipelines.roads.extract import read_tiles
 from worldtrace.pipelines.roads.road_set import RoadSet
@@ -27,7 +28,7 @@ class RoadNetwork:
         self._cache = TileCache(tiles.get, min(n_segments, CACHE_SEGMENTS))
         # A large network is loaded a few tiles at a time, as traces need them.
         self._whole = self._cache.graph_with(list(tiles)) if n_segments <= CACHE_SEGMENTS else None
-        self._matcher, self._lock = Matcher(settings), threading.Lock()
+        self._engine, self._lock = make_engine(settings), threading.Lock()
 
     @classmethod
     def from_osm(cls, path: str | PathLike[str], settings: MatchSettings = _DEFAULTS) -> "RoadNetwork":
@@ -60,7 +61,7 @@ class RoadNetwork:
             raise UserError(f"seconds go back from {seconds[at]} to {seconds[at + 1]}: sort the fixes by time")
         with self._lock:
             graph = self._whole or self._cache.graph_with(tiles_near(lon, lat, seconds).tolist())
-            return self._matcher.match(graph, lon, lat, seconds, np.arange(len(lon)))
+            return match_fixes(self._engine, graph, make_fixes(lon, lat, seconds), np.arange(len(lon)))
 
 
 def _as_floats(values: ArrayLike, name: str) -> np.ndarray:

@@ -11,7 +11,8 @@ from worldtrace.pipelines.roads.tiles import E7, wrap_e7
 # The part of an arc that a route covers. All routes of a trace lie on one axis, one after the other.
 LEG = np.dtype([("route_m", "f8"), ("from_m", "f8"), ("to_m", "f8"), ("arc", "i4"), ("route", "i4")])
 POOL = np.dtype([("mean_m", "f8"), ("n", "i8"), ("first", "i8")])
-_BETWEEN_ROUTES_M = 1_000.0
+BETWEEN_ROUTES_M = 1_000.0
+_END_SLACK_M = 1.0
 
 
 @kernel
@@ -51,7 +52,7 @@ def _end_m(leg: Any) -> float:
 @helper
 def _add_leg(arcs: np.ndarray, legs: np.ndarray, n: int, arc: int, from_m: float, route: int) -> int:
     leg = legs[n]
-    leg.route_m = _end_m(legs[n - 1]) + _BETWEEN_ROUTES_M * (legs[n - 1].route != route) if n else 0.0
+    leg.route_m = _end_m(legs[n - 1]) + BETWEEN_ROUTES_M * (legs[n - 1].route != route) if n else 0.0
     leg.arc, leg.from_m, leg.to_m, leg.route = arc, from_m, arcs[arc].length_m, route
     return n + 1
 
@@ -171,6 +172,9 @@ def write_points(
     arcs: np.ndarray, fixes: np.ndarray, legs: np.ndarray, slots: np.ndarray, points: np.ndarray, way_id: np.ndarray
 ) -> None:
     """Fix `i` fills column `slots[i]` of `points`: lon, lat, distance, confidence. Columns between follow the route."""
+    for slot in range(len(way_id)):
+        points[0, slot] = points[1, slot] = points[2, slot] = np.nan
+        points[3, slot], way_id[slot] = 0.0, -1
     near, last = 0, -1
     for i in range(len(fixes)):
         fix = fixes[i]
@@ -206,11 +210,11 @@ def write_points(
 
 @kernel
 def write_routes(
-    arcs: np.ndarray, fixes: np.ndarray, legs: np.ndarray, end_slack_m: float, route_arcs: np.ndarray, ends: np.ndarray
+    arcs: np.ndarray, fixes: np.ndarray, legs: np.ndarray, nodes: np.ndarray, line: np.ndarray, ends: np.ndarray
 ) -> int:
-    """List each route as the arcs that start at its nodes, with its end in `ends`. Returns the number of routes.
+    """List the routes' nodes and their positions, with the end of each route in `ends`. Returns their number.
 
-    A route runs from its first fix to its last, less an end segment that they enter by no more than the noise.
+    A route has the segments from its first fix to its last, less one at either end that they barely enter.
     """
     n = n_routes = near = 0
     first_m = last_m = np.nan
@@ -221,13 +225,13 @@ def write_routes(
         route = legs[near].route
         near = _leg_at(legs, near, route_m)
         if not np.isnan(first_m) and (legs[near].route != route or i == len(fixes)):
-            slack_m = min(end_slack_m, (last_m - first_m) / 2)
+            slack_m = min(_END_SLACK_M, (last_m - first_m) / 2)
             first, last = _leg_at(legs, near, first_m + slack_m), _leg_at(legs, near, last_m - slack_m)
-            for at in range(first, max(first, last) + 1):
-                route_arcs[n] = legs[at].arc
+            for at in range(first, max(first, last) + 2):
+                arc = arcs[legs[at].arc if at <= max(first, last) else legs[at - 1].arc ^ 1]
+                nodes[n], line[n, 0], line[n, 1] = arc.node_id, arc.lon_e7 / E7, arc.lat_e7 / E7
                 n += 1
-            route_arcs[n] = route_arcs[n - 1] ^ 1
-            ends[n_routes] = n = n + 1
+            ends[n_routes] = n
             n_routes, first_m = n_routes + 1, np.nan
         first_m, last_m = route_m if np.isnan(first_m) else first_m, route_m
     return n_routes

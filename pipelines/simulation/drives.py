@@ -10,7 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from worldtrace.pipelines.geo import METRES_PER_DEGREE, wrap_degrees
-from worldtrace.pipelines.matching.graph import RoadGraph, count_segments
+from worldtrace.pipelines.matching.graph import whole_graph
 from worldtrace.pipelines.matching.heap import QUEUED
 from worldtrace.pipelines.roads.extract import read_tiles
 from worldtrace.pipelines.roads.road_set import RoadSet
@@ -49,9 +49,7 @@ class Simulator:
     """Drives obey one-ways, access tags and turn restrictions. Threads may share one simulator."""
 
     def __init__(self, tiles: dict[int, RoadSet]) -> None:
-        self._graph = RoadGraph(sum(map(count_segments, tiles.values())))
-        for roads in tiles.values():
-            self._graph.add(roads)
+        self._graph = whole_graph(tiles.values())
         arcs = self._graph.arcs[: self._graph.n_arcs]
         self._is_open = _largest_connected_part(arcs)
         if not self._is_open.any():

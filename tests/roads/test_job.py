@@ -58,7 +58,7 @@ def test_a_file_spread_over_tasks_gives_the_rows_and_matches_of_one_process(spar
     import_roads(spark, lake, [path], part_bytes=4096)
     expected = [row.to_pylist()[0] for row in steps.rows_of_file(file)]
     assert len(expected) > 1
-    assert read_table(lake, "roads").sort_by("tile").to_pylist() == expected
+    assert sorted(read_table(lake, "roads").to_pylist(), key=lambda row: row["tile"]) == expected
 
     drive = Simulator.from_osm(path).drive(1)
     from_lake = LakeMatcher(lake, lake.snapshot("roads"), MatchSettings()).match_seconds(
