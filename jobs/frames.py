@@ -21,3 +21,8 @@ def read_files(spark: SparkSession, lake: Lake, table: Table, files: Iterable[Da
     # Spark expands wildcards even in a list of files.
     literal = [url.translate({ord(mark): f"\\{mark}" for mark in "\\*?[]{}"}) for url in urls]
     return spark.read.schema(schema).parquet(*literal).select("*", "_metadata.file_name", "_metadata.row_index")
+
+
+def group_by_file(rows: DataFrame) -> DataFrame:
+    """Which rows of which files, so that tasks can read them with Arrow and no fix passes through the JVM."""
+    return rows.groupBy("file_name").agg(F.collect_set("row_index").alias("row_indexes"))

@@ -7,15 +7,23 @@ marker is still empty are deleted.
 
 import json
 import time
-from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import asdict, dataclass, field
 
 from deltalake import DeltaTable
 from deltalake.transaction import AddAction, CommitProperties, RemoveAction
 
+from worldtrace.jobs.lock import Lock
 from worldtrace.pipelines import storage
 from worldtrace.pipelines.lake import DataFile, Lake
+from worldtrace.schemas.ledger import RUNS
 from worldtrace.schemas.tables import LAKE_FORMAT_PROPERTY, LAKE_FORMAT_VERSION, TABLES
+
+
+@dataclass
+class Journal:
+    added: list[DataFile] = field(default_factory=list)
+    removed: list[DataFile] = field(default_factory=list)
+    changes_rows: bool = True  # false for a compaction, which streaming readers may then ignore
 
 
 def create_tables(lake: Lake) -> None:
@@ -35,42 +43,46 @@ def create_tables(lake: Lake) -> None:
         )
 
 
-def begin(lake: Lake, run_id: str) -> None:
-    decide(lake, run_id, [], [])
+def record(lake: Lake, run_id: str, journal: Journal) -> None:
+    storage.write_bytes(f"{lake.url}/_pending/{run_id}.json", json.dumps(asdict(journal)).encode())
 
 
-def decide(lake: Lake, run_id: str, added: Sequence[DataFile], removed: Sequence[DataFile]) -> None:
-    """Record what the run publishes. `finish_pending` does it."""
-    journal = {"added": [astuple(file) for file in added], "removed": [astuple(file) for file in removed]}
-    storage.write_bytes(f"{lake.url}/_pending/{run_id}.json", json.dumps(journal).encode())
-
-
-def finish_pending(lake: Lake) -> None:
+def finish_pending(lake: Lake, lock: Lock) -> None:
     """Make the commits that runs have decided on, and delete the files that they wrote besides."""
-    for marker in storage.list_files(f"{lake.url}/_pending"):
+    markers = storage.list_files(f"{lake.url}/_pending")
+    lock.confirm()  # so none of them is a successor's
+    for marker in markers:
         url = f"{lake.url}/_pending/{marker.base_name}"
         if marker.extension == "json":
             run_id = marker.base_name.removesuffix(".json")
-            journal = json.loads(storage.read_bytes(url))
-            added, removed = ([DataFile(*values) for values in journal[side]] for side in ("added", "removed"))
+            journal = _read_journal(url) if lock.approves(run_id) else Journal()
             for table in TABLES:
-                _commit(lake, table, run_id, *([f for f in side if f.table == table] for side in (added, removed)))
-                _delete_unpublished(lake, table, run_id, {file.name for file in added})
+                _commit(lake, lock, table, run_id, journal)
+                _delete_unpublished(lake, table, run_id, {file.name for file in journal.added})
         storage.delete(url)
 
 
-def _commit(lake: Lake, table: str, run_id: str, added: list[DataFile], removed: list[DataFile]) -> None:
+def _read_journal(url: str) -> Journal:
+    content = json.loads(storage.read_bytes(url))
+    added, removed = ([DataFile(**values) for values in content[side]] for side in ("added", "removed"))
+    return Journal(added, removed, content["changes_rows"])
+
+
+def _commit(lake: Lake, lock: Lock, table: str, run_id: str, journal: Journal) -> None:
+    added, removed = ([file for file in side if file.table == table] for side in (journal.added, journal.removed))
     if not added and not removed:
         return
-    present = {file.name for file in lake.snapshot(table).files}
-    now_ms = int(time.time() * 1000)
+    delta = lake.delta(table)
+    present = set(delta.get_add_actions()["path"].to_pylist())
+    now_ms, is_change = int(time.time() * 1000), journal.changes_rows or table == RUNS.name
     actions: list[AddAction | RemoveAction] = [
-        *(AddAction(f.name, f.size_bytes, {}, now_ms, True, f.stats) for f in added if f.name not in present),
-        *(RemoveAction(f.name, True, now_ms, f.size_bytes, {}) for f in removed if f.name in present),
+        *(AddAction(f.name, f.size_bytes, {}, now_ms, is_change, f.stats) for f in added if f.name not in present),
+        *(RemoveAction(f.name, is_change, now_ms, f.size_bytes, {}) for f in removed if f.name in present),
     ]
     if actions:  # none if a killed run got this far
-        properties = CommitProperties(custom_metadata={"userMetadata": run_id})
-        lake.delta(table).create_write_transaction(actions, "append", TABLES[table].arrow, commit_properties=properties)
+        lock.confirm()
+        properties = CommitProperties({"userMetadata": run_id}, max_commit_retries=0)
+        delta.create_write_transaction(actions, "append", TABLES[table].arrow, commit_properties=properties)
 
 
 def _delete_unpublished(lake: Lake, table: str, run_id: str, published: set[str]) -> None:

@@ -4,7 +4,7 @@ import json
 import time
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -17,8 +17,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from worldtrace.jobs import gate, publish, tasks
-from worldtrace.jobs.frames import read_files
-from worldtrace.jobs.lock import writer_lock
+from worldtrace.jobs.frames import group_by_file, read_files
+from worldtrace.jobs.lock import Lock, writer_lock
 from worldtrace.jobs.progress import progress
 from worldtrace.pipelines.lake import DataFile, Lake
 from worldtrace.schemas.columns import Table
@@ -27,8 +27,8 @@ from worldtrace.schemas.tables import TABLES
 
 
 class Run:
-    def __init__(self, spark: SparkSession, lake: Lake, job: str, settings: dict[str, Any]) -> None:
-        self.spark, self.lake, self.job, self.settings = spark, lake, job, settings
+    def __init__(self, spark: SparkSession, lake: Lake, lock: Lock, job: str, settings: dict[str, Any]) -> None:
+        self.spark, self.lake, self.lock, self.job, self.settings = spark, lake, lock, job, settings
         self.started_at = datetime.now(UTC)
         self.run_id = f"{self.started_at:%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:6]}"
         self.counts: Counter[str] = Counter()
@@ -36,6 +36,8 @@ class Run:
         self.quality: dict[str, bool] = {}
         self.added: list[DataFile] = []
         self.removed: list[DataFile] = []
+        self.changes_rows = True
+        self.after_publishing: list[Callable[[], object]] = []  # still under the lock
         self._cached: list[DataFrame] = []
 
     @contextmanager
@@ -82,7 +84,7 @@ class Run:
 
     def drop_rows(self, table: Table, rows: DataFrame) -> int:
         """Rewrite files without some rows of `published` or `staged`, named by `file_name` and `row_index`."""
-        by_file = self.cache(rows.groupBy("file_name").agg(F.collect_set("row_index").alias("row_indexes")))
+        by_file = self.cache(group_by_file(rows))
         n_dropped = {name: count for name, count in by_file.select("file_name", F.size("row_indexes")).collect()}
         files = [file for file in (*self.added, *self.published_files(table)) if file.name in n_dropped]
         self.remove_files(files)
@@ -97,7 +99,7 @@ class Run:
         self.added = [file for file in self.added if file not in leaving]
         self.removed += leaving - staged
 
-    def _decide(self, status: str) -> None:
+    def _publish(self, status: str) -> None:
         changed = {file.table for file in (*self.added, *self.removed)} | {RUNS.name}
         output = tasks.TaskOutput(self.lake, self.run_id)
         row = {
@@ -112,30 +114,32 @@ class Run:
             "quality": self.quality,
         }
         output.write_rows(RUNS, [row])
-        publish.decide(self.lake, self.run_id, [*self.added, *output.finish()], self.removed)
+        journal = publish.Journal([*self.added, *output.finish()], self.removed, self.changes_rows)
+        publish.record(self.lake, self.run_id, journal)
+        self.lock.approve(self.run_id)
+        publish.finish_pending(self.lake, self.lock)
 
 
 @contextmanager
 def open_run(spark: SparkSession, lake: Lake, job: str, settings: dict[str, Any] | None = None) -> Iterator[Run]:
     """When the block ends, the run's files go through the gate and are published. The settings go into `runs`."""
-    with writer_lock(lake.url):
+    with writer_lock(lake.url) as lock:
         publish.create_tables(lake)
-        publish.finish_pending(lake)
-        run = Run(spark, lake, job, settings or {})
-        publish.begin(lake, run.run_id)
+        publish.finish_pending(lake, lock)
+        run = Run(spark, lake, lock, job, settings or {})
+        publish.record(lake, run.run_id, publish.Journal())
         try:
             yield run
-            if run.added:
+            if run.added and run.changes_rows:
                 with run.stage("check"):
                     gate.check(spark, lake, run.added, run.quality)
         except Exception:
             with suppress(Exception):  # the first error is the one to show; the next run cleans up
                 run.added, run.removed = [], []
-                run._decide("failed")
-                publish.finish_pending(lake)
+                run._publish("failed")
             raise
-        else:
-            run._decide("published")
-            publish.finish_pending(lake)
+        run._publish("published")
+        for step in run.after_publishing:
+            step()
         for frame in run._cached:
             frame.unpersist()

@@ -1,10 +1,12 @@
 """Starts Spark with Delta and Sedona: a local one sized to this machine, or the one that spark-submit launched."""
 
+import importlib
 import os
 import re
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -39,9 +41,14 @@ _DEFAULTS = {
 
 
 @contextmanager
-def spark_session(name: str, *locations: str) -> Iterator[SparkSession]:
+def spark_session(name: str, *locations: str, gated: bool = True) -> Iterator[SparkSession]:
     """The running session, or a new one that can reach the given paths and URLs. Spark's failures become one line."""
-    spark = SparkSession.getActiveSession() or _start(name, any(map(storage.is_s3, locations)))
+    spark = SparkSession.getActiveSession()
+    if spark is None:
+        with ThreadPoolExecutor() as pool:
+            if gated:  # an import of seconds, done while Python would only wait for the JVM
+                pool.submit(importlib.import_module, "great_expectations")
+            spark = _start(name, any(map(storage.is_s3, locations)))
     try:
         yield spark
     except (Py4JError, PySparkException) as error:

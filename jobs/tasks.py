@@ -59,16 +59,40 @@ def read_report(report: str) -> tuple[list[DataFile], dict[str, int]]:
     return [DataFile(*values) for values in content["files"]], content["counts"]
 
 
-def copy_without_rows(table: str, batches: Iterator[pa.RecordBatch], output: TaskOutput) -> None:
-    """Copy each `file_name` but for its `row_indexes`."""
-    writer = output.writer(TABLES[table])
+def read_rows(
+    lake: Lake,
+    table: str,
+    file_name: str,
+    row_indexes: np.ndarray,
+    others: bool = False,
+    columns: list[str] | None = None,
+) -> Iterator[pa.Table]:
+    """Those rows of a file, or the others, a row group at a time."""
+    with lake.open(DataFile(table, file_name, 0, 0)) as source:
+        wanted = np.full(source.metadata.num_rows, others)
+        wanted[row_indexes] = not others
+        ends = np.cumsum([source.metadata.row_group(group).num_rows for group in range(source.num_row_groups)])
+        for group, mask in enumerate(np.split(wanted, ends[:-1])):
+            if mask.any():
+                rows = source.read_row_group(group, columns, use_threads=False)
+                yield rows if mask.all() else rows.filter(mask)
+
+
+def rows_by_file(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[str, np.ndarray]]:
+    """The rows that `frames.group_by_file` made."""
     for batch in batches:
-        for name, dropped in zip(batch["file_name"].to_pylist(), batch["row_indexes"], strict=True):
-            with output.lake.open(DataFile(table, name, 0, 0)) as source:
-                keep = np.ones(source.metadata.num_rows, bool)
-                keep[dropped.values.to_numpy()] = False
-                ends = np.cumsum([source.metadata.row_group(i).num_rows for i in range(source.num_row_groups)])
-                for group, keep_of_group in enumerate(np.split(keep, ends[:-1])):
-                    if keep_of_group.any():
-                        writer.write(source.read_row_group(group).filter(keep_of_group))
-            writer.end_file()
+        for name, indexes in zip(batch["file_name"].to_pylist(), batch["row_indexes"], strict=True):
+            yield name, indexes.values.to_numpy()
+
+
+def copy_without_rows(table: str, batches: Iterator[pa.RecordBatch], output: TaskOutput) -> None:
+    writer = output.writer(TABLES[table])
+    for name, dropped in rows_by_file(batches):
+        for rows in read_rows(output.lake, table, name, dropped, others=True):
+            writer.write(rows)
+        writer.end_file()
+
+
+def copy_rows(table: str, batches: Iterator[pa.RecordBatch], output: TaskOutput) -> None:
+    for batch in batches:
+        output.writer(TABLES[table]).write(batch)

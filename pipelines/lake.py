@@ -37,6 +37,8 @@ class Lake:
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.url = storage.normalize(location)
+        if os.path.isfile(self.url):
+            raise UserError(f"{location} is a file; a lake is a folder")
 
     def table_url(self, table: str) -> str:
         return f"{self.url}/{table}"
@@ -47,8 +49,12 @@ class Lake:
     def has_table(self, table: str) -> bool:
         return any(info.extension == "json" for info in storage.list_files(f"{self.table_url(table)}/_delta_log"))
 
+    def has_rows(self, table: str) -> bool:
+        return self.has_table(table) and bool(self.snapshot(table).files)
+
     def delta(self, table: str, version: int | None = None) -> "DeltaTable":
         from deltalake import DeltaTable  # a third of a second that executors never need
+        from deltalake.exceptions import DeltaError
 
         if not self.has_table(table):
             raise UserError(f"{self.url} is not a lake: it has no {table} table. `worldtrace build` makes one")
@@ -62,7 +68,10 @@ class Lake:
         if version is not None:
             if not 0 <= version <= delta.version():
                 raise UserError(f"{table} has no version {version}; its latest is {delta.version()}")
-            delta.load_as_version(version)
+            try:
+                delta.load_as_version(version)
+            except DeltaError:
+                raise UserError(f"version {version} of {table} is gone, after `forget` or `maintain`") from None
         return delta
 
     def snapshot(self, table: str, version: int | None = None) -> Snapshot:

@@ -78,7 +78,7 @@ def write_bytes(url: str, content: bytes) -> None:
     """Write a file so that readers see all of it or none."""
     filesystem, path = resolve(url)
     make_folder(url.rpartition("/")[0])
-    partial = path if is_s3(url) else f"{path}.partial"  # an S3 upload is atomic already
+    partial = path if is_s3(url) else f"{path}.{os.getpid()}.partial"  # an S3 upload is atomic already
     with filesystem.open_output_stream(partial, compression=None) as stream:
         stream.write(content)
     if partial != path:

@@ -33,3 +33,18 @@ class Table:
     def arrow(self) -> pa.Schema:
         # All nullable: the quality gate enforces `nullable`, with a better message than a writer's.
         return pa.schema(pa.field(column.name, column.type) for column in self.columns)
+
+    def markdown(self) -> str:
+        """The columns as a table, for the docs and the data set card."""
+        rows = (f"| `{column.name}` | {_type_name(column.type)} | {column.doc} |" for column in self.columns)
+        return "\n".join(["| Column | Type | Meaning |", "|---|---|---|", *rows])
+
+
+def _type_name(kind: pa.DataType) -> str:
+    if pa.types.is_list(kind):
+        return f"list of {_type_name(kind.value_type)}"
+    if pa.types.is_map(kind):
+        return f"map to {_type_name(kind.item_type)}"
+    if pa.types.is_struct(kind):
+        return f"({', '.join(field.name for field in kind)})"
+    return "timestamp" if pa.types.is_timestamp(kind) else str(kind)

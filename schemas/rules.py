@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from worldtrace.schemas.errors import UserError
+
 
 @dataclass(frozen=True)
 class CutSettings:
@@ -12,6 +14,10 @@ class CutSettings:
     stop_radius_m: float = 25.0
     spike_min_m: float = 30.0
     max_spike_fixes: int = 3
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.max_gap_s <= 3600:
+            raise UserError("cuts.max_gap_s must be from 1 to 3600, as every second of a gap gets a point")
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,10 @@ class FitSettings:
     min_matched_share: float = 0.5
     max_mean_offset_m: float = 25.0
 
+    def __post_init__(self) -> None:
+        if self.min_matched_share > 1:
+            raise UserError("fit.min_matched_share must be from 0 to 1")
+
 
 @dataclass(frozen=True)
 class EnrichSettings:
@@ -46,3 +56,9 @@ class EnrichSettings:
     test_share: float = 0.1
     curated_max_stop_s: int = 120
     curated_max_gap_s: int = 5
+
+    def __post_init__(self) -> None:
+        if self.h3_resolution > 15:
+            raise UserError("enrich.h3_resolution must be from 0 to 15")
+        if self.validation_share + self.test_share > 1:
+            raise UserError("enrich.validation_share and enrich.test_share must add up to at most 1")

@@ -1,6 +1,6 @@
-"""Exported shards: `split=SPLIT/country=CC/part-N.parquet` files, listed in a manifest.
+"""Exported shards: `data/split=SPLIT/country=CC/part-N.parquet` files, listed in a manifest.
 
-The manifest is JSON: `format_version`, `table_version`, and `files`, each with `path` (relative to the export),
+The manifest is JSON: `format_version`, `layout`, `table_version`, and `files`, each with `path` (relative to the export),
 `split`, `country`, `n_trajectories`, `n_points`, `bytes` and `sha256`.
 """
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from worldtrace.schemas.columns import Column, Table
+from worldtrace.schemas.columns import TIMESTAMP, Column, Table
 from worldtrace.schemas.trajectories import SUMMARY_COLUMNS, TRAJECTORIES
 
 SHARD_FORMAT_VERSION = 1
@@ -33,5 +33,33 @@ SHARDS = Table(
         replace(_LAKE["matched_lat_e6"], name="matched_lat", type=_DOUBLES, bounds=None),
         _LAKE["way_id"],
         _LAKE["confidence_pct"],
+    ),
+)
+
+GEO_SHARDS = Table(
+    "geoparquet",
+    "The same as GeoParquet 1.1.",
+    (
+        *SHARDS.columns,
+        Column("geometry", pa.binary(), "The raw points as a WKB line string."),
+        Column("bbox", pa.struct((edge, pa.float64()) for edge in ("xmin", "ymin", "xmax", "ymax")), "Its bounds."),
+    ),
+)
+
+OFFICIAL_POINTS = Table(
+    "points",
+    "One row per second, under the column names of the official WorldTrace download.",
+    (
+        _LAKE["trajectory_id"],
+        Column("time", TIMESTAMP, "UTC."),
+        Column("latitude", pa.float64(), "Degrees, WGS84."),
+        Column("longitude", pa.float64(), "Degrees, WGS84."),
+        Column("altitude", pa.float32(), "Metres.", nullable=True),
+        Column("osm_way_id", pa.int64(), "OSM way; null off the road.", nullable=True),
+        Column("matched_latitude", pa.float64(), "Position on the road.", nullable=True),
+        Column("matched_longitude", pa.float64(), "Position on the road.", nullable=True),
+        Column("matched_distance", pa.float32(), "Metres from the point to its match.", nullable=True),
+        Column("matched_type", pa.string(), "`matched`, `interpolated` along the route, or `unmatched`."),
+        Column("is_observed", pa.bool_(), "False where the point is filled in."),
     ),
 )

@@ -8,4 +8,7 @@ from worldtrace.schemas.trajectories import TRAJECTORIES
 LAKE_FORMAT_VERSION = 1
 LAKE_FORMAT_PROPERTY = "worldtrace.formatVersion"
 
-TABLES = {table.name: table for table in (TRACES, TRAJECTORIES, REJECTIONS, ROADS, RUNS, INGESTED, PROCESSED, FORGOTTEN)}
+TABLES = {
+    table.name: table for table in (TRACES, TRAJECTORIES, REJECTIONS, ROADS, RUNS, INGESTED, PROCESSED, FORGOTTEN)
+}
+TABLES_OF_TRACES = tuple(table for table in TABLES.values() if "trace_id" in table.arrow.names)

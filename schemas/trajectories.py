@@ -7,7 +7,6 @@ from worldtrace.schemas.traces import ID_PATTERN, TRACE_ID
 
 SPLITS = ("train", "validation", "test")
 CLOCKS = ("utc", "relative", "rollover_shifted", "rollover_suspected")
-NO_COUNTRY = "ZZ"
 
 _LON, _LAT = (-180, 180), (-90, 90)
 _LON_E6, _LAT_E6 = (-180_000_000, 180_000_000), (-90_000_000, 90_000_000)
@@ -32,7 +31,7 @@ TRAJECTORIES = Table(
     (
         Column("trajectory_id", pa.string(), "Hash of the trace id and the piece's period.", pattern=ID_PATTERN),
         TRACE_ID,
-        Column("country", pa.string(), "ISO 3166 code at the first point.", indexed=True),
+        Column("country", pa.string(), "ISO 3166 code at the first point.", pattern="^[A-Z]{2}$", indexed=True),
         Column("split", pa.string(), "Stable; one recording or known person stays on one side.", allowed=SPLITS),
         Column("start_time", TIMESTAMP, "Time of the first point; point `i` is `i` seconds later.", indexed=True),
         Column("clock", pa.string(), "How far the date can be trusted; intervals always can.", allowed=CLOCKS),
@@ -43,7 +42,9 @@ TRAJECTORIES = Table(
         Column("curated", pa.bool_(), "No long stop, loop or sparse stretch."),
         *SUMMARY_COLUMNS,
         Column("displacement_m", pa.float32(), "Distance from the first point to the last.", bounds=_POSITIVE),
-        Column("recording_ends_e6", _INTS, "Longitude and latitude of the recording's start and end. Never exported."),
+        Column(
+            "recording_ends_e6", _INTS, "Longitude, latitude pairs where the recording starts and ends. Not exported."
+        ),
         Column("matched_share", pa.float32(), "Share of the fixes that lie on a road.", nullable=True, bounds=(0, 1)),
         Column("mean_offset_m", pa.float32(), "Mean distance from fix to match.", nullable=True, bounds=_POSITIVE),
         Column("max_offset_m", pa.float32(), "Largest distance from fix to match.", nullable=True, bounds=_POSITIVE),

@@ -1,6 +1,11 @@
 """Options that several commands share."""
 
 import argparse
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from worldtrace.pipelines.lake import Lake
 
 
 def add_lake(parser: argparse.ArgumentParser) -> None:
@@ -9,3 +14,23 @@ def add_lake(parser: argparse.ArgumentParser) -> None:
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--settings", metavar="FILE", help="a TOML file that changes the default settings")
+
+
+def existing_lake(args: argparse.Namespace) -> "Lake":
+    """The lake of `--lake`, or an error before Spark starts."""
+    from worldtrace.pipelines.lake import Lake
+
+    lake = Lake(args.lake)
+    lake.delta("traces")
+    return lake
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    """An argument type: a whole number, this or more."""
+
+    def whole_number(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be {least} or more, not {text}")
+        return int(text)
+
+    return whole_number

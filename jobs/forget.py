@@ -1,0 +1,74 @@
+"""`forget`: removes traces from every table, from the landing areas and from old files, and keeps them out."""
+
+import sys
+from collections.abc import Collection, Mapping
+from functools import partial
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from worldtrace.jobs import history
+from worldtrace.jobs.forgotten import forgotten_traces, key_of
+from worldtrace.jobs.lock import writer_lock
+from worldtrace.jobs.run import Run, open_run
+from worldtrace.jobs.tasks import copy_rows
+from worldtrace.pipelines import storage
+from worldtrace.pipelines.crawl.landing import Landing, landing_of
+from worldtrace.pipelines.lake import Lake
+from worldtrace.schemas.errors import UserError
+from worldtrace.schemas.ledger import FORGOTTEN
+from worldtrace.schemas.tables import TABLES_OF_TRACES
+from worldtrace.schemas.traces import TRACES
+
+
+def forget(
+    spark: SparkSession, lake: Lake, values: Mapping[str, Collection[str]], landings: Collection[str] = ()
+) -> Run:
+    """`values` maps columns of `traces`, from `FORGETTABLE_COLUMNS`, to the values to forget."""
+    with open_run(spark, lake, "forget") as run, run.stage("remove"):
+        traces = run.published(TRACES)
+        _check_letter_case(traces, values.get("owner", ()))
+        pairs = [(column, value) for column, own in values.items() for value in own]
+        named = spark.createDataFrame(pairs, "name string, value string").select(key_of(F.col("name"), F.col("value")))
+        found = run.cache(forgotten_traces(traces, named).select("trace_id"))
+        run.counts["traces"] = found.count()
+        # First, as only the lake's rows say where the originals are.
+        _forget_originals(run, traces, found, values, landings)
+        keys = named.union(found.select(key_of(F.lit("trace_id"), F.col("trace_id")))).distinct()
+        run.execute(keys.join(run.published(FORGOTTEN), "key", "left_anti"), partial(copy_rows, FORGOTTEN.name))
+        if run.counts["traces"]:
+            for table in TABLES_OF_TRACES:
+                run.counts[table.name] = run.drop_rows(table, run.published(table).join(found, "trace_id", "left_semi"))
+            history.request_erasure(lake)
+        run.after_publishing.append(partial(history.erase_if_requested, lake, run.lock))
+    return run
+
+
+def _check_letter_case(traces: DataFrame, owners: Collection[str]) -> None:
+    if owners:
+        alike = traces.where(F.lower("owner").isin([owner.lower() for owner in owners])).select("owner").distinct()
+        known = {row.owner for row in alike.collect()}
+        for owner in set(owners) - known:
+            if spellings := sorted(name for name in known if name.lower() == owner.lower()):
+                raise UserError(f"no trace has the owner {owner!r}; did you mean {spellings[0]!r}?")
+
+
+def _forget_originals(
+    run: Run, traces: DataFrame, found: DataFrame, values: Mapping[str, Collection[str]], landings: Collection[str]
+) -> None:
+    prefixes = traces.select(F.regexp_extract("source_file", "^.*/packs/osm-", 0)).distinct()
+    urls = {landing_of(prefix) for (prefix,) in prefixes.collect()} | set(map(storage.normalize, landings))
+    owners = values.get("owner", ())
+    by_id = traces.join(found, "trace_id", "left_semi").where(~F.coalesce(F.col("owner").isin(*owners), F.lit(False)))
+    for url in filter(None, urls):
+        source_ids = [*values.get("source_id", ()), *(row[0] or "" for row in by_id.select("source_id").collect())]
+        osm_ids = [int(text[4:]) for text in source_ids if text.startswith("osm:")]
+        landing = Landing(url)
+        with writer_lock(landing.state_url):
+            run.counts["originals"] += landing.forget(osm_ids, owners)
+
+
+if __name__ == "__main__":
+    from worldtrace.cli import main
+
+    main(["forget", *sys.argv[1:]])

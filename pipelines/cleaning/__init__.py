@@ -1,0 +1,1 @@
+"""From a recording's raw fixes to the pieces worth keeping."""

@@ -1,0 +1,104 @@
+"""Finds the fixes of a recording that cannot be used. Each function answers with a mask or an order."""
+
+import numpy as np
+from numba import njit
+
+from worldtrace.pipelines.geo import distance_m
+
+DAY_MS = 86_400_000
+_HARD_ACCELERATION_MPS2 = 4.0
+_MAX_TIME_STRAYS = 3
+
+
+def clock_breaks(time_ms: np.ndarray, max_gap_s: int) -> np.ndarray:
+    """Indexes of the fixes whose time is more than a gap from that of the fix before, in either direction."""
+    return np.flatnonzero(np.abs(np.diff(time_ms // 1000)) > max_gap_s) + 1
+
+
+def time_strays(time_ms: np.ndarray, breaks: np.ndarray, max_gap_s: int) -> np.ndarray:
+    """A few fixes whose clock jumps away and back, or that lie a day or more from all their neighbours."""
+    starts, ends = np.append(0, breaks), np.append(breaks, len(time_ms))
+    is_first, is_last = starts == 0, ends == len(time_ms)
+    before_ms, after_ms = time_ms[starts - 1], time_ms[ends % len(time_ms)]
+    returns = ~is_first & ~is_last & (np.abs(after_ms - before_ms) <= max_gap_s * 1000)
+    far_before = is_first | (np.abs(time_ms[starts] - before_ms) >= DAY_MS)
+    far_after = is_last | (np.abs(time_ms[ends - 1] - after_ms) >= DAY_MS)
+    stray = (ends - starts <= _MAX_TIME_STRAYS) & (returns | (far_before & far_after & ~(is_first & is_last)))
+    return np.repeat(stray, ends - starts)
+
+
+def repeats(time_ms: np.ndarray, lon_e7: np.ndarray, lat_e7: np.ndarray) -> np.ndarray:
+    """Fixes with the time and position of an earlier one."""
+    order = np.lexsort((lat_e7, lon_e7, time_ms))
+    repeated = np.zeros(len(order), bool)
+    repeated[order[1:]] = (np.diff(time_ms[order]) == 0) & (np.diff(lon_e7[order]) == 0) & (np.diff(lat_e7[order]) == 0)
+    return repeated
+
+
+@njit(cache=True)
+def stale_positions(seconds: np.ndarray, lon: np.ndarray, lat: np.ndarray, max_gap_s: int) -> np.ndarray:
+    """Copies of the last position, which some loggers write until the next arrives.
+
+    Unlike a standstill, such a run is entered and left by steps that no vehicle at rest could make.
+    """
+    n = len(seconds)
+    stale = np.zeros(n, np.bool_)
+    start = 0
+    while start < n:
+        end = start + 1
+        while end < n and lon[end] == lon[start] and lat[end] == lat[start]:
+            end += 1
+        if end - start > 1 and seconds[end - 1] - seconds[start] < max_gap_s:
+            abrupt = start > 0 or end < n
+            for step in (start, end):
+                if 0 < step < n:
+                    step_s = seconds[step] - seconds[step - 1]
+                    step_m = distance_m(lon[step - 1], lat[step - 1], lon[step], lat[step])
+                    abrupt &= step_m > _HARD_ACCELERATION_MPS2 * (step_s * step_s + 1)
+            stale[start + 1 : end] = abrupt
+        start = end
+    return stale
+
+
+@njit(cache=True)
+def spikes(
+    seconds: np.ndarray,
+    lon: np.ndarray,
+    lat: np.ndarray,
+    max_gap_s: int,
+    min_detour_m: float,
+    max_fixes: int,
+    max_speed_mps: float,
+) -> np.ndarray:
+    """Short runs of fixes that leave the track and return, or one fix without which a step keeps the speed limit."""
+    n = len(seconds)
+    spike = np.zeros(n, np.bool_)
+    before, first = 0, 1
+    while first < n - 1:
+        resume = first
+        in_m = distance_m(lon[before], lat[before], lon[first], lat[first])
+        in_s = seconds[first] - seconds[before]
+        for after in range(first + 1, min(first + max_fixes + 1, n)):
+            out_s = seconds[after] - seconds[after - 1]
+            if not (0 < in_s <= max_gap_s and 0 < out_s <= max_gap_s):
+                break
+            bridge_m = distance_m(lon[before], lat[before], lon[after], lat[after])
+            bridge_s = seconds[after] - seconds[before]
+            away = True
+            for fix in range(first, after):
+                to_m = distance_m(lon[before], lat[before], lon[fix], lat[fix])
+                back_m = distance_m(lon[fix], lat[fix], lon[after], lat[after])
+                to_s, back_s = seconds[fix] - seconds[before], seconds[after] - seconds[fix]
+                drivable_m = _HARD_ACCELERATION_MPS2 * to_s * back_s
+                too_fast = in_m > max_speed_mps * in_s and bridge_m <= max_speed_mps * bridge_s
+                if to_m + back_m - bridge_m <= min_detour_m + drivable_m and not (too_fast and after == first + 1):
+                    away = False
+                    break
+            if away:
+                resume = after
+                break
+            if after == first + 1 and in_m < min_detour_m / 2:  # no spike starts with so small a step
+                break
+        spike[first:resume] = True
+        before, first = resume, resume + 1
+    return spike

@@ -1,0 +1,79 @@
+"""A piece of a recording: its fixes, at most one a second, with no cut between them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from worldtrace.pipelines.geo import distance_m, wrap_degrees
+
+MISSING_I32 = np.iinfo(np.int32).min
+
+
+@dataclass(frozen=True)
+class Piece:
+    seconds: np.ndarray  # whole, rising from 0
+    lon_e6: np.ndarray
+    lat_e6: np.ndarray
+    ele_dm: np.ndarray  # MISSING_I32 where unknown
+
+    @cached_property
+    def lon(self) -> np.ndarray:
+        return self.lon_e6 / 1e6
+
+    @cached_property
+    def lat(self) -> np.ndarray:
+        return self.lat_e6 / 1e6
+
+    @cached_property
+    def steps_m(self) -> np.ndarray:
+        return step_lengths_m(self.lon, self.lat)
+
+    @property
+    def n_points(self) -> int:
+        """Once its gaps are filled."""
+        return int(self.seconds[-1]) + 1
+
+    def pack(self) -> bytes:
+        return np.array([self.seconds, self.lon_e6, self.lat_e6, self.ele_dm], np.int32).tobytes()
+
+    @staticmethod
+    def unpack(packed: bytes) -> "Piece":
+        return Piece(*np.frombuffer(packed, np.int32).reshape(4, -1))
+
+    def filled(self) -> "Piece":
+        """With a point for every second, on the straight line between fixes."""
+        every_second = np.arange(self.n_points)
+        known = self.ele_dm != MISSING_I32
+        if len(every_second) == len(self.seconds) and (known.all() or not known.any()):
+            return self
+        lon = wrap_degrees(np.interp(every_second, self.seconds, np.unwrap(self.lon, period=360)))
+        lat = np.interp(every_second, self.seconds, self.lat)
+        ele_dm = np.full(len(every_second), float(MISSING_I32))
+        if known.any():
+            ele_dm = np.interp(every_second, self.seconds[known], self.ele_dm[known], MISSING_I32, MISSING_I32)
+        return Piece(every_second, to_e6(lon), to_e6(lat), np.rint(ele_dm).astype(np.int32))
+
+
+def to_e6(degrees: np.ndarray) -> np.ndarray:
+    return np.rint(degrees * 1e6).astype(np.int32)
+
+
+def step_lengths_m(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    return distance_m(lon[:-1], lat[:-1], lon[1:], lat[1:])
+
+
+def summarize(piece: Piece) -> dict[str, float]:
+    """The columns that describe a piece, from its fixes or from all its points alike."""
+    length_m = float(piece.steps_m.sum())
+    east_of_start = wrap_degrees(piece.lon - piece.lon[0])
+    return {
+        "n_points": piece.n_points,
+        "length_m": length_m,
+        "mean_speed_mps": length_m / (piece.n_points - 1),
+        "max_speed_mps": float((piece.steps_m / np.diff(piece.seconds)).max()),
+        "min_lon": float(piece.lon[east_of_start.argmin()]),
+        "max_lon": float(piece.lon[east_of_start.argmax()]),
+        "min_lat": float(piece.lat.min()),
+        "max_lat": float(piece.lat.max()),
+    }

@@ -1,0 +1,1 @@
+"""What leaves the lake: trimmed shards, their card, and the report."""

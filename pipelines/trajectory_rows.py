@@ -1,0 +1,86 @@
+"""Turns a kept piece and its match into the columns of `trajectories`."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from worldtrace.pipelines.arrays import join_lists
+from worldtrace.pipelines.cleaning.filters import is_curated
+from worldtrace.pipelines.cleaning.pieces import MISSING_I32, Piece, step_lengths_m, summarize, to_e6
+from worldtrace.pipelines.hashing import content_key
+from worldtrace.pipelines.matching.result import Match
+from worldtrace.schemas.rules import EnrichSettings, FitSettings
+from worldtrace.schemas.settings import Settings
+from worldtrace.schemas.trajectories import TRAJECTORIES
+
+_NULL_ELEMENTS = {"ele_dm": MISSING_I32, "matched_lon_e6": MISSING_I32, "matched_lat_e6": MISSING_I32, "way_id": -1}
+_PER_POINT = {column.name for column in TRAJECTORIES.columns if column.per_point}
+
+
+def split_of(key: str, settings: EnrichSettings) -> str:
+    """The same key always gets the same split, whatever else the lake holds."""
+    draw = content_key("split", key) % 1_000_000 / 1_000_000
+    if draw < settings.test_share:
+        return "test"
+    return "validation" if draw >= 1 - settings.validation_share else "train"
+
+
+def piece_columns(piece: Piece, settings: Settings) -> dict[str, Any]:
+    points = piece.filled()
+    is_observed = np.zeros(piece.n_points, bool)
+    is_observed[piece.seconds] = True
+    return summarize(piece) | {
+        "n_observed": len(piece.seconds),
+        "curated": is_curated(piece, settings),
+        "lon_e6": points.lon_e6,
+        "lat_e6": points.lat_e6,
+        "ele_dm": points.ele_dm,
+        "is_observed": is_observed,
+    }
+
+
+def match_quality(way_id: np.ndarray, distance_m: np.ndarray, confidence: np.ndarray) -> dict[str, float | None]:
+    """From the entries of the observed fixes: a filled point's distance says nothing of the match."""
+    offsets_m = distance_m[way_id != -1]
+    return {
+        "matched_share": len(offsets_m) / len(way_id),
+        "mean_offset_m": float(offsets_m.mean()) if len(offsets_m) else None,
+        "max_offset_m": float(offsets_m.max()) if len(offsets_m) else None,
+        "match_confidence": float(confidence.mean()),
+    }
+
+
+def match_columns(piece: Piece, match: Match) -> dict[str, Any]:
+    matched = match.way_id != -1
+    steps_m = step_lengths_m(match.lon, match.lat)[matched[:-1] & matched[1:]]
+    return match_quality(*(values[piece.seconds] for values in (match.way_id, match.distance_m, match.confidence))) | {
+        "max_route_speed_mps": float(steps_m.max(initial=0)),
+        "routes": match.routes,
+        "matched_lon_e6": to_e6(np.where(matched, match.lon, MISSING_I32 / 1e6)),
+        "matched_lat_e6": to_e6(np.where(matched, match.lat, MISSING_I32 / 1e6)),
+        "way_id": match.way_id,
+        "confidence_pct": np.rint(match.confidence * 100).astype(np.int8),
+    }
+
+
+def misfit(columns: dict[str, Any], settings: FitSettings) -> str | None:
+    """In what way a piece is too far from its match."""
+    if columns["matched_share"] < settings.min_matched_share:
+        return f"{columns['matched_share']:.0%} of it is on a road; the least is {settings.min_matched_share:.0%}"
+    if (columns["mean_offset_m"] or 0) > settings.max_mean_offset_m:
+        return f"{columns['mean_offset_m']:.0f} m from its match on average; the most is {settings.max_mean_offset_m:g}"
+    return None
+
+
+def to_table(rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
+    """Columns that the rows lack are null."""
+    columns = []
+    for field in schema:
+        if field.name not in rows[0]:
+            columns.append(pa.nulls(len(rows), field.type))
+        elif field.name in _PER_POINT:
+            columns.append(join_lists([row[field.name] for row in rows], _NULL_ELEMENTS.get(field.name)))
+        else:
+            columns.append(pa.array([row[field.name] for row in rows], field.type))
+    return pa.Table.from_arrays(columns, schema=schema)

@@ -1,0 +1,33 @@
+"""`worldtrace demo`."""
+
+import argparse
+import shlex
+import time
+from pathlib import Path
+
+_QUERY = (
+    "SELECT road_class, count(*) AS seconds, round(avg(speed_mps) * 3.6) AS kmh, round(avg(distance_m), 1) AS off_m "
+    "FROM points JOIN ways USING (way_id) GROUP BY road_class ORDER BY seconds DESC"
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", type=Path, default=Path("worldtrace-demo"), metavar="DIR", help="(default: %(default)s)"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from worldtrace.cli import main
+
+    started_s = time.monotonic()
+    drives, lake = args.out / "drives", args.out / "lake"
+    for step in (
+        ["simulate", "--fixes", 1_000_000, "--hz", 10, "--seed", 1, "--out", drives],
+        ["build", drives, "--roads", drives / "town.osm.pbf", "--lake", lake],
+        ["sql", _QUERY, "--lake", lake],
+    ):
+        words = list(map(str, step))
+        print(f"\n$ worldtrace {shlex.join(words)}", flush=True)
+        main(words)
+    print(f"\nThe drives are simulated. That took {time.monotonic() - started_s:.0f} s.")
