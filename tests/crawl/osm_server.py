@@ -43,6 +43,7 @@ class Trace:
 @dataclass
 class Request:
     at_s: float
+    method: str
     host: str
     path: str
     headers: dict
@@ -74,7 +75,7 @@ def serving(answer):
         disable_nagle_algorithm = True
 
         def do_GET(self):
-            reply = answer(Request(time.monotonic(), self.headers["Host"], self.path, dict(self.headers)))
+            reply = answer(Request(time.monotonic(), self.command, self.headers["Host"], self.path, dict(self.headers)))
             self.close_connection = bool(reply.fault)
             if reply.fault == "reset":
                 self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

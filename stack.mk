@@ -1,0 +1,26 @@
+# Airflow, and the tests of the whole stack. The Makefile includes this.
+
+# Airflow has an environment of its own: its Spark provider installs another package under the name pyspark.
+AIRFLOW_VENV := .venv-airflow
+STACK_TOOLS := .venv-stack-tools
+
+.PHONY: airflow setup-airflow test-stack
+
+airflow: setup-airflow ## start a local Airflow that runs the pipeline
+	@airflow_dags/start.sh
+
+setup-airflow: setup $(AIRFLOW_VENV)/installed
+
+test-stack: setup-airflow $(STACK_TOOLS)/installed ## test with Airflow, a Spark cluster and an object store
+	PATH="$(abspath $(VENV))/bin:$$PATH:$(abspath $(STACK_TOOLS))/bin" $(VENV)/bin/pytest -m stack tests/stack $(ARGS)
+
+$(AIRFLOW_VENV)/installed: airflow_dags/requirements.txt | setup
+	$(VENV)/bin/uv venv --quiet --clear --python $(VENV)/bin/python $(AIRFLOW_VENV)
+	$(VENV)/bin/uv pip install --quiet --python $(AIRFLOW_VENV) --requirements $<
+	@touch $@
+
+$(STACK_TOOLS)/installed:
+	@command -v micromamba >/dev/null || { echo "error: install micromamba; it fetches SeaweedFS" >&2; exit 1; }
+	micromamba create --quiet --yes --prefix $(abspath $(STACK_TOOLS)) --channel conda-forge \
+		seaweedfs=4.18 docker-compose=5.5 bubblewrap=0.11
+	@touch $@
