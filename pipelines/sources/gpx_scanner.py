@@ -70,7 +70,7 @@ def _read_attributes(text: Any, at: int) -> tuple[float, float, int]:
         if quote != ord('"') and quote != ord("'"):
             continue
         at += 1
-        if name == _LAT or name == _LON:  # noqa: SIM109
+        if name in (_LAT, _LON):
             value, at = read_number(text, at)
             if byte(text, at) == quote:
                 lon, lat = (value, lat) if name == _LON else (lon, value)
@@ -143,8 +143,7 @@ def scan(text: Any, at: int, end: int, states: Any, points: Any) -> tuple[int, i
 
         if not state.is_open:
             state.has_strays = 1
-        is_structure = name == _TRKPT or name == _TRKSEG or name == _TRK or name == _GPX  # noqa: SIM109
-        if not is_structure:
+        if name not in (_TRKPT, _TRKSEG, _TRK, _GPX):
             if state.depth and kind == _SLASH:
                 state.depth = max(state.depth - 1, 1)
                 state.field = 0

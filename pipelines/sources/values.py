@@ -1,4 +1,4 @@
-"""Compiled parsers of numbers and ISO times. Each reads bytes from `at`, and needs a byte after the value to stop on."""
+"""Compiled parsers of numbers and ISO times. Each reads from `at`, and needs a byte after the value to stop on."""
 
 from typing import Any
 
@@ -107,7 +107,7 @@ def read_clock(text: Any, at: int) -> tuple[int, int]:
         return -1, after
     second, at = read_digits(text, after + (byte(text, after) == ord(":")), 0, 2)
     micros = 0
-    if is_decimal_mark(byte(text, at)):
+    if is_decimal_mark(byte(text, at)) and at > after:
         micros, end = read_digits(text, at + 1, 0, 6)
         micros *= np.int64(_POWERS_OF_TEN[at + 7 - end])
         at = skip_digits(text, end)
