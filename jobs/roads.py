@@ -144,8 +144,9 @@ def _replace_editions(run: Run, new: list[RoadFile], given: dict[str, RoadFile])
 def summary(run: Run) -> str:
     counts = run.counts
     return (
-        f"roads: {counts['extracts_imported']} imported ({counts['road_nodes']:,} nodes in {counts['road_tiles']:,} "
-        f"tiles), {counts['extracts_replaced']} replaced, {counts['extracts_unchanged']} unchanged"
+        f"roads         {counts['extracts_imported']} imported "
+        f"({counts['road_nodes']:,} nodes in {counts['road_tiles']:,} tiles), "
+        f"{counts['extracts_replaced']} replaced, {counts['extracts_unchanged']} unchanged"
     )
 
 

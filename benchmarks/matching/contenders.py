@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import osmium
 
 from benchmarks.matching.datasets import Roads, Trace
 from benchmarks.matching.scores import Driven, driven, driven_along
@@ -20,7 +21,13 @@ from worldtrace.pipelines.matching.fmm import FmmNetwork, FmmOptions, corridor, 
 from worldtrace.pipelines.matching.graph import RoadGraph
 from worldtrace.pipelines.matching.matcher import match_fixes
 
-FMM_GRID = [FmmOptions(26, 16), FmmOptions(26, 8), FmmOptions(50, 16, 8, 40), FmmOptions(50, 30, 16, 40)]
+FMM_GRID = [
+    FmmOptions(26, 16),
+    FmmOptions(50, 16, 8, 40),
+    FmmOptions(50, 30, 16, 40),
+    FmmOptions(50, 50, 16, 80),
+    FmmOptions(100, 30, 16, 80),
+]
 VALHALLA_GRID = [
     {
         "sigma_z": sigma_z,
@@ -35,6 +42,8 @@ VALHALLA_GRID = [
         (8, 3, 50, 200, 30),
         (8, 10, 50, 100, 20),
         (12, 10, 50, 200, 40),
+        (20, 10, 50, 200, 60),
+        (20, 20, 100, 100, 40),
     ]
 ]
 
@@ -68,7 +77,7 @@ class _PreparedFmm:
 
 def fastmm(roads: Roads, traces: list[Trace]) -> Iterator[Answer]:
     all_fixes = [make_fixes(trace.lon, trace.lat, trace.seconds) for trace in traces]
-    segments = np.unique(np.concatenate([corridor(roads.graph, fixes, 50.0) for fixes in all_fixes]))
+    segments = np.unique(np.concatenate([corridor(roads.graph, fixes, 100.0) for fixes in all_fixes]))
     bound_m = table_bound_m(all_fixes[0]) if len(traces) == 1 else 1_000.0
     network = FmmNetwork(roads.graph, segments, bound_m)
     for setting, options in enumerate(FMM_GRID):
@@ -83,8 +92,13 @@ def fastmm(roads: Roads, traces: list[Trace]) -> Iterator[Answer]:
 def valhalla(roads: Roads, traces: list[Trace]) -> Iterator[Answer]:
     """`VALHALLA_PYTHON` names a Python 3.12 with pyvalhalla."""
     folder = cache_folder(f"benchmarks/valhalla/{content_id(roads.path.read_bytes())}")
+    if not (ordered := folder / "roads.osm.pbf").exists():  # Valhalla needs a file sorted by id
+        reader = osmium.MergeInputReader()
+        reader.add_file(str(roads.path))
+        with osmium.SimpleWriter(ordered) as writer:
+            reader.apply(writer)
     points = [[trace.lon.tolist(), trace.lat.tolist(), trace.seconds.tolist()] for trace in traces]
-    command = [os.environ["VALHALLA_PYTHON"], "-I", Path(__file__).with_name("valhalla_worker.py"), roads.path, folder]
+    command = [os.environ["VALHALLA_PYTHON"], "-I", Path(__file__).with_name("valhalla_worker.py"), ordered, folder]
     request = json.dumps([(points, options) for options in VALHALLA_GRID])
     output = subprocess.run(command, input=request, stdout=subprocess.PIPE, text=True, check=True).stdout
     for setting, (cpu_s, shapes) in enumerate(json.loads(output.splitlines()[-1])):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import valhalla
-from valhalla.utils import decode_polyline
+from valhalla.midgard.utils import decode_polyline
 
 
 def configure(folder: Path, sigma_z: float, beta: float) -> str:

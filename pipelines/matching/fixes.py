@@ -26,6 +26,9 @@ STEP = np.dtype(
         ("east", "f8"),  # the heading, as a vector whose length says how far it can be trusted
         ("north", "f8"),
         ("weight", "f8"),  # below 1 where the fixes drift round a standing vehicle
+        ("memory", "f8"),  # the share of the receiver's drift that has lasted since the step before
+        ("detour_m", "f8"),  # the detour that costs 1
+        ("u_turn", "f8"),  # the cost of one
         ("first_state", "i8"),
         ("chosen", "i8"),  # its state on the best path
         ("route_m", "f8"),
@@ -133,6 +136,11 @@ def choose_steps(fixes: np.ndarray, noise_m: float, model: Any, steps: np.ndarra
         step.east = east_in_m * trust_in + east_out_m * trust_out
         step.north = north_in_m * trust_in + north_out_m * trust_out
         pace_mps = moved_m / max(fix.seconds - fixes[last].seconds - gap_s, 1e-3) if i else np.inf
-        step.weight = min(max(pace_mps / model.drift_mps, model.drift_weight), 1.0)
+        step.weight = min(max(pace_mps / model.crawl_mps, model.crawl_weight), 1.0)
+        step.memory = np.exp((fixes[last].seconds - fix.seconds) / model.drift_s) if i else 0.0
+        # Time unobserved makes a detour likelier, unless the vehicle got nowhere in it, and turning round too.
+        step.detour_m = model.detour_m + model.detour_per_noise * noise_m
+        step.detour_m += min(model.detour_m_per_s * gap_s, model.detour_per_m * moved_m, 200.0)
+        step.u_turn = model.u_turn_penalty * (0.3 + 0.7 / (1 + gap_s / model.u_turn_s))
         n, last, gap_s = n + 1, i, 0.0
     return n

@@ -1,6 +1,10 @@
 """FMM (Yang and Gidófalvi 2018) as a second engine, from the optional `fastmm` package."""
 
+import os
+import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import fastmm
@@ -77,7 +81,10 @@ class FmmNetwork:
         self._edges = _chains(graph.arcs, segments)
         origin = graph.arcs[self._edges[0][0]]
         self._origin = int(origin["lon_e7"]), int(origin["lat_e7"])
-        self._network = fastmm.Network()
+        with _silence():
+            self._network = fastmm.Network()
+        # FMM refuses an empty table, so it gets one short path far from everything.
+        self._network.add_edge(len(self._edges), source=1 << 62, target=(1 << 62) + 1, geom=[(1.0, 1.0), (2.0, 1.0)])
         self._lengths_m = []
         for number, edge in enumerate(self._edges):
             nodes = graph.arcs[[*edge, edge[-1] ^ 1]]
@@ -85,8 +92,8 @@ class FmmNetwork:
             self._lengths_m.append(max(float(np.hypot(np.diff(x), np.diff(y)).sum()), 1e-3))
             line = list(zip(x.tolist(), y.tolist(), strict=True))
             self._network.add_edge(number, source=nodes[0]["node_id"], target=nodes[-1]["node_id"], geom=line)
-        self._network.finalize()
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, _silence():
+            self._network.finalize()
             self._matcher = fastmm.FastMapMatch(self._network, fastmm.TransitionMode.SHORTEST, bound_m, None, folder)
 
     def _project(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -144,6 +151,20 @@ class FmmNetwork:
         fixes["route_m"][at] = legs["route_m"][firsts][index] + share * np.add.reduceat(legs["to_m"], firsts)[index]
         fixes["confidence"][at] = np.exp(-0.5 * (distance_m / options.gps_error) ** 2)
         return legs
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """fastmm logs to the process's standard output, and has no switch for it."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 1)
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def _chains(arcs: np.ndarray, segments: np.ndarray) -> list[list[int]]:

@@ -28,5 +28,5 @@ class LakeMatcher:
         graph = self._cache.graph_with(tiles_near(lon, lat, seconds).tolist())
         fixes = make_fixes(lon, lat, seconds)
         match = match_fixes(self._engine, graph, fixes, slots)
-        is_mostly_matched = 2 * np.count_nonzero(match.way_id != -1) > len(match.way_id)
+        is_mostly_matched = 2 * np.count_nonzero(match.is_matched) > len(match.way_id)
         return match if is_mostly_matched or has_map(graph, fixes) else None

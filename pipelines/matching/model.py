@@ -8,19 +8,26 @@ from worldtrace.pipelines.matching.graph import helper, is_forbidden_turn
 from worldtrace.schemas.roads import ROAD_CLASS_KMH, MatchSettings
 
 TUNED = {
-    "min_noise_m": 5.0,
-    "noise_factor": 1.2,  # the nearest road is nearer than the true one
+    "min_noise_m": 6.0,
+    "noise_factor": 0.9,
     "spacing_m": 12.0,  # between the fixes that are steps of the model
     "spacing_per_noise": 2.0,
-    "tail": 4.0,  # degrees of freedom of the error's t distribution
+    "tail": 5.0,  # degrees of freedom of the error's t distribution
+    "offset": 0.4,  # weight of a fix's distance from the road ...
+    "shape": 0.75,  # ... and of how that differs from the drift of the fixes before it
+    "shape_noise": 0.6,
+    "drift_s": 30.0,
+    "drift_gain": 0.7,
     "heading": 3.0,
     "heading_floor_m": 3.0,
     "heading_s": 5.0,
-    "drift_mps": 2.0,
-    "drift_weight": 0.3,
+    "crawl_mps": 2.0,
+    "crawl_weight": 0.3,
     "detour_m": 6.0,  # the detour that costs 1 ...
     "detour_m_per_s": 1.5,  # ... grows with the time between fixes
     "detour_per_noise": 0.0,
+    "detour_per_m": 0.35,
+    "u_turn_s": 30.0,
     "shortfall": 1.0,
     "turn": 1.0,
     "dead_end": 0.6,  # share of the U-turn penalty
@@ -28,10 +35,10 @@ TUNED = {
     "minor_road_stretch": 0.25,
     "speeding": 2.0,
     "outlier": 7.5,
-    "off_road": 6.5,
+    "off_road": 7.0,
     "restart": 9.0,  # paid on leaving the roads, and again on joining them
     "max_skips": 8.0,
-    "beam": 13.0,
+    "beam": 14.0,
 }
 _FROM_SETTINGS = (
     "search_radius_m",
@@ -55,9 +62,16 @@ def make_model(settings: MatchSettings) -> np.void:
 
 
 @helper
-def distance_cost(model: Any, distance_m2: float, noise_m: float) -> float:
-    """Student's t: real errors have far heavier tails than a normal distribution."""
-    return (model.tail + 1) / 2 * np.log(1 + distance_m2 / (model.tail * noise_m * noise_m))
+def position_cost(model: Any, step: Any, distance_m2: float, surprise_m2: float, noise_m: float) -> float:
+    """For a fix's distance from the road, and from where the drift so far would put it.
+
+    Errors last, so a road of the trace's shape a little to one side beats one that is near by turns. Both terms follow
+    Student's t: real errors have far heavier tails than a normal distribution.
+    """
+    scale_m2 = model.tail * noise_m * noise_m
+    offset = model.offset * np.log(1 + distance_m2 / scale_m2)
+    shape = model.shape * np.log(1 + surprise_m2 / (scale_m2 * (1 + (model.shape_noise**2 - 1) * step.memory**2)))
+    return (model.tail + 1) / 2 * (offset + shape)
 
 
 @helper
@@ -80,12 +94,12 @@ def entry_cost(model: Any, arc: Any) -> float:
 
 
 @helper
-def turn_cost(model: Any, arcs: np.ndarray, rules: np.ndarray, a: int, onto: int) -> float:
+def turn_cost(model: Any, arcs: np.ndarray, rules: np.ndarray, a: int, onto: int, u_turn: float) -> float:
     """For going from the end of one arc onto another."""
     arc, new = arcs[a], arcs[onto]
     cost = 1e-6 * new.tie_break
     if onto == a ^ 1:
-        cost += model.u_turn_penalty * (model.dead_end if new.sibling == onto else 1.0)
+        cost += u_turn * (model.dead_end if new.sibling == onto else 1.0)
     elif arcs[new.sibling].sibling != onto:  # a junction, not a mere bend
         cost += model.turn * (1 - arc.east * new.east - arc.north * new.north)
     if new.wrong_way and not arc.wrong_way:

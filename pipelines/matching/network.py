@@ -48,11 +48,7 @@ class RoadNetwork:
             return self._match(lon, lat, seconds)
         whole = Match.nowhere(len(lon))
         if is_usable.any():
-            part = self._match(lon[is_usable], lat[is_usable], seconds[is_usable])
-            for name in ("lon", "lat", "way_id", "distance_m", "confidence"):
-                getattr(whole, name)[is_usable] = getattr(part, name)
-            whole.routes.extend(part.routes)
-            whole.route_lines.extend(part.route_lines)
+            whole.fill(is_usable, self._match(lon[is_usable], lat[is_usable], seconds[is_usable]))
         return whole
 
     def _match(self, lon: np.ndarray, lat: np.ndarray, seconds: np.ndarray) -> Match:

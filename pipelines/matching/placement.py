@@ -12,7 +12,7 @@ from worldtrace.pipelines.roads.tiles import E7, wrap_e7
 LEG = np.dtype([("route_m", "f8"), ("from_m", "f8"), ("to_m", "f8"), ("arc", "i4"), ("route", "i4")])
 POOL = np.dtype([("mean_m", "f8"), ("n", "i8"), ("first", "i8")])
 BETWEEN_ROUTES_M = 1_000.0
-_END_SLACK_M = 1.0
+_END_SLACK_M, _BREAK_SLACK_M = 1.0, 10.0
 
 
 @kernel
@@ -225,8 +225,9 @@ def write_routes(
         route = legs[near].route
         near = _leg_at(legs, near, route_m)
         if not np.isnan(first_m) and (legs[near].route != route or i == len(fixes)):
-            slack_m = min(_END_SLACK_M, (last_m - first_m) / 2)
-            first, last = _leg_at(legs, near, first_m + slack_m), _leg_at(legs, near, last_m - slack_m)
+            most_m = (last_m - first_m) / 2
+            first = _leg_at(legs, near, first_m + min(_BREAK_SLACK_M if n_routes else _END_SLACK_M, most_m))
+            last = _leg_at(legs, near, last_m - min(_BREAK_SLACK_M if i < len(fixes) else _END_SLACK_M, most_m))
             for at in range(first, max(first, last) + 2):
                 arc = arcs[legs[at].arc if at <= max(first, last) else legs[at - 1].arc ^ 1]
                 nodes[n], line[n, 0], line[n, 1] = arc.node_id, arc.lon_e7 / E7, arc.lat_e7 / E7

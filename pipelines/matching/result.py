@@ -22,9 +22,20 @@ class Match:
         lon, lat, distance_m = np.full((3, n_points), np.nan)
         return cls(lon, lat, np.full(n_points, -1), distance_m, np.zeros(n_points), [], [])
 
+    def fill(self, entries: np.ndarray, part: "Match") -> None:
+        """Take in the match of some of the points."""
+        for name in ("lon", "lat", "way_id", "distance_m", "confidence"):
+            getattr(self, name)[entries] = getattr(part, name)
+        self.routes.extend(part.routes)
+        self.route_lines.extend(part.route_lines)
+
+    @property
+    def is_matched(self) -> np.ndarray:
+        return ~np.isnan(self.lon)
+
     @property
     def matched_share(self) -> float:
-        return float(np.mean(self.way_id != -1)) if len(self.way_id) else 0.0
+        return float(self.is_matched.mean()) if len(self.way_id) else 0.0
 
     @property
     def mean_offset_m(self) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from worldtrace.pipelines.matching.fixes import between
 from worldtrace.pipelines.matching.graph import along_and_across, arcs_near, helper, kernel, offset_from
 from worldtrace.pipelines.matching.heap import pop, push
-from worldtrace.pipelines.matching.model import distance_cost, entry_cost, motion_cost, stretch, turn_cost
+from worldtrace.pipelines.matching.model import entry_cost, motion_cost, position_cost, stretch, turn_cost
 from worldtrace.pipelines.roads.tiles import MAX_SPEED_MPS
 
 # How a state came about: drove here, joined the roads here, stood still, took the fix for an outlier, or is off road.
@@ -30,6 +30,8 @@ STATE = np.dtype(
         ("trail_end", "i4"),
         ("label", "i4"),
         ("regret", "f4"),
+        ("drift_east_m", "f4"),  # how far the fixes have lately lain from this path
+        ("drift_north_m", "f4"),
     ]
 )
 LABEL = np.dtype(
@@ -81,8 +83,23 @@ def _is_nearest_at_end(arcs: np.ndarray, a: int, fix: Any) -> bool:
 
 
 @helper
+def _surprise_m(source: Any, step: Any, arc: Any, across_m: float) -> float:
+    """How much farther to the side of an arc a fix lies than the drift of a state foretells."""
+    return across_m - step.memory * (source.drift_east_m * arc.north - source.drift_north_m * arc.east)
+
+
+@helper
+def _follow_drift(state: Any, source: Any, arc: Any, fix: Any, step: Any, model: Any) -> None:
+    change_m = 0.0
+    if state.kind != SKIPPED:
+        change_m = model.drift_gain * _surprise_m(source, step, arc, along_and_across(arc, fix)[1])
+    state.drift_east_m = step.memory * source.drift_east_m + change_m * arc.north
+    state.drift_north_m = step.memory * source.drift_north_m - change_m * arc.east
+
+
+@helper
 def _fit(
-    arcs: np.ndarray, a: int, from_m: float, fix: Any, step: Any, noise_m: float, model: Any
+    arcs: np.ndarray, a: int, from_m: float, source: Any, fix: Any, step: Any, noise_m: float, model: Any
 ) -> tuple[float, float]:
     """The offset at which an arc passes nearest to a fix, and the cost of that; infinite if it is no candidate."""
     arc = arcs[a]
@@ -93,7 +110,8 @@ def _fit(
         return offset_m, np.inf
     if along_m > offset_m and not _is_nearest_at_end(arcs, a, fix):
         return offset_m, np.inf
-    cost = distance_cost(model, distance_m2, noise_m) + motion_cost(model, step, arc)
+    surprise_m2 = _surprise_m(source, step, arc, across_m) ** 2 + (along_m - offset_m) ** 2
+    cost = position_cost(model, step, distance_m2, surprise_m2, noise_m) + motion_cost(model, step, arc)
     return offset_m, step.weight * cost + 1e-6 * arc.tie_break
 
 
@@ -127,6 +145,7 @@ def best_path(
 
         off = states[n_states]
         off.cost, off.parent, off.kind, off.arc = 0.0, first, OFF_ROAD, 0
+        off.drift_east_m = off.drift_north_m = 0.0
         if k:
             off.cost = states[first].cost
             for s in range(first + 1, n_states):
@@ -140,7 +159,7 @@ def best_path(
         if join_cost < best + model.beam:
             for i in range(2 * arcs_near(arcs, heads, entries, fix, model.search_radius_m, found)[0]):
                 a = found[i >> 1] ^ i & 1
-                offset_m, cost = _fit(arcs, a, -np.inf if arcs[a].sibling == a else 0.0, fix, step, noise_m, model)
+                offset_m, cost = _fit(arcs, a, -np.inf if arcs[a].sibling == a else 0.0, off, fix, step, noise_m, model)
                 cost += join_cost + entry_cost(model, arcs[a])
                 if cost < best + model.beam:
                     n_new = _offer(new, n_new, cost, a, offset_m, JOINED, off.parent, k, -1)
@@ -148,6 +167,8 @@ def best_path(
 
         n_new = _sort_and_prune(new, n_new, best + model.beam)
         for i in range(n_new):
+            source = off if new[i].kind == JOINED else states[new[i].parent]
+            _follow_drift(new[i], source, arcs[new[i].arc], fix, step, model)
             new[i].trail_start, label = n_trail, new[i].label
             while label >= 0:
                 if n_trail == len(trails):
@@ -199,7 +220,7 @@ def _advance(
         return 0, np.inf
     step = steps[k]
     fix = fixes[step.fix]
-    per_m = 1 / (model.detour_m + model.detour_per_noise * noise_m + model.detour_m_per_s * min(step.gap_s, 120.0))
+    per_m = 1 / step.detour_m
     old = range(steps[k - 1].first_state + 1, len(states))
     best = states[old.start].cost + step.weight * model.outlier if len(old) else np.inf
     n_new = n_labels = n_queued = 0
@@ -213,14 +234,16 @@ def _advance(
         along_m, across_m = along_and_across(arcs[state.arc], fix)
         distance_m = np.sqrt(across_m * across_m + (along_m - state.offset_m) ** 2)
         if along_m < state.offset_m and distance_m < model.search_radius_m:
-            cost = step.weight * (distance_cost(model, distance_m**2, noise_m) + model.shortfall * straight_m * per_m)
+            surprise_m2 = _surprise_m(state, step, arcs[state.arc], across_m) ** 2 + (along_m - state.offset_m) ** 2
+            cost = position_cost(model, step, distance_m**2, surprise_m2, noise_m)
+            cost = step.weight * (cost + model.shortfall * straight_m * per_m)
             n_new = _offer(new, n_new, state.cost + cost, state.arc, state.offset_m, HELD, s, k, -1)
             best = min(best, state.cost + cost)
         for back in range(2):  # onward, or after a U-turn on the spot
             a = state.arc ^ back
             cost = state.cost - step.weight * straight_m * per_m
             if back:
-                cost += model.u_turn_penalty + model.wrong_way_penalty * arcs[a].wrong_way
+                cost += step.u_turn + model.wrong_way_penalty * arcs[a].wrong_way
             priority = cost + (distance_m - noise_m) * per_m
             if priority < best + model.beam:
                 label = labels[n_labels]
@@ -242,7 +265,7 @@ def _advance(
         a = label.arc
         arc = arcs[a]
         arc_per_m = stretch(model, arc) * per_m
-        offset_m, cost = _fit(arcs, a, label.from_m, fix, step, noise_m, model)
+        offset_m, cost = _fit(arcs, a, label.from_m, states[label.state], fix, step, noise_m, model)
         if cost < np.inf and label.length_m + offset_m <= label.limit_m:
             shortfall_m = max(label.straight_m - label.length_m - offset_m, 0.0)
             cost += label.cost + offset_m * arc_per_m + step.weight * (1 + model.shortfall) * shortfall_m * per_m
@@ -259,7 +282,7 @@ def _advance(
         out = a ^ 1
         while n_labels < len(labels):
             out = arcs[out].sibling
-            cost = end_cost + turn_cost(model, arcs, rules, a, out)
+            cost = end_cost + turn_cost(model, arcs, rules, a, out, step.u_turn)
             known = arcs[out].label
             is_known = n_seeds <= known < n_labels and labels[known].arc == out
             if cost + bound < best + model.beam and not (is_known and labels[known].cost <= cost):

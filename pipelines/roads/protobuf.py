@@ -42,7 +42,7 @@ class Messages:
         """As `integers`, for signed values that each message stores as differences."""
         values, offsets = self.integers(field)
         sums = np.zeros(len(values) + 1, np.int64)
-        np.cumsum((values >> 1) ^ -(values & 1), out=sums[1:])
+        np.cumsum((values.view(np.uint64) >> 1).view(np.int64) ^ -(values & 1), out=sums[1:])
         return sums[1:] - np.repeat(sums[offsets[:-1]], np.diff(offsets)), offsets
 
     def as_bytes(self) -> pa.Array:
