@@ -1,0 +1,1 @@
+"""The models: their data, the recipe of the bundled weights, accuracy and speed."""

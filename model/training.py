@@ -1,0 +1,215 @@
+"""The training loop that every model shares: precision, DDP, schedule, early stopping, checkpoints and resuming."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from tqdm import tqdm
+
+from worldtrace.model import hardware
+from worldtrace.model.checkpoint import CONFIG_NAME, WEIGHTS_NAME, Checkpoint
+from worldtrace.model.config import TrainingConfig
+from worldtrace.model.curves import CURVE_NAMES, write_curves
+from worldtrace.model.optimizer import make_optimizer
+from worldtrace.model.prefetch import prefetched
+from worldtrace.schemas.errors import UserError
+
+RESUME_NAME = "resume.safetensors"
+_COMPILE_FROM_STEPS = 2_000  # on a GPU; on a CPU, compiling takes minutes and gains less
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """How to run. None is "whatever suits the hardware"."""
+
+    device: str | None = None
+    bf16: bool | None = None
+    compile: bool | None = None
+    loader_threads: int | None = None
+    restart: bool = False  # discard the run that the folder holds
+
+
+@dataclass(frozen=True)
+class Task:
+    """A batch is a named tuple of tensors. `stream(position)` yields, for ever, a position and a batch's maker."""
+
+    network: nn.Module
+    loss: Callable[[Any, Any], Tensor]  # of the network and a batch
+    stream: Callable[[Any], Iterator[tuple[Any, Callable[[], Any]]]]
+    validation: Sequence[Any]  # batches, the same on every rank; with none, the last weights are kept
+    description: dict[str, Any]  # goes into config.json; it has a `kind`
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    best_step: int = 0
+    best_loss: float | None = None
+    finished: bool = False
+    positions: list[Any] = field(default_factory=list)  # of each rank's stream
+    history: list[dict[str, float | None]] = field(default_factory=list)
+
+
+class Stepper:
+    """A network with its optimizer, on a device, in a precision."""
+
+    def __init__(self, network: nn.Module, loss: Callable, config: TrainingConfig, runtime: Runtime) -> None:
+        self.device, self.loss, self.config = hardware.pick_device(runtime.device), loss, config
+        self.bf16 = hardware.has_bf16(self.device) if runtime.bf16 is None else runtime.bf16
+        self.network = self._training_network = network.to(self.device)
+        self.optimizer = make_optimizer(network, config.learning_rate, config.weight_decay, config.muon)
+        if hardware.rank_and_count()[1] > 1:
+            self._training_network = DistributedDataParallel(network, broadcast_buffers=False)
+        pays = self.device.type == "cuda" and config.steps >= _COMPILE_FROM_STEPS
+        if pays if runtime.compile is None else runtime.compile:
+            self._training_network = torch.compile(self._training_network, dynamic=True)  # type: ignore[assignment]
+
+    def step(self, batch: Any, number: int) -> Tensor:
+        torch.manual_seed(hash((self.config.seed, number, hardware.rank_and_count()[0])))  # dropout resumes too
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate(self.config, number)
+        with torch.autocast(self.device.type, torch.bfloat16, self.bf16):
+            loss = self.loss(self._training_network, hardware.to_device(batch, self.device))
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return loss.detach()
+
+    @torch.no_grad()
+    def validate(self, batches: Sequence[Any]) -> float:
+        """The mean loss. Each rank takes a share of the batches."""
+        rank, n_ranks = hardware.rank_and_count()
+        self.network.eval()
+        with torch.autocast(self.device.type, torch.bfloat16, self.bf16):
+            losses = [self.loss(self.network, hardware.to_device(b, self.device)) for b in batches[rank::n_ranks]]
+        self.network.train()
+        return sum(hardware.from_every_rank(float(sum(losses)))) / len(batches)
+
+    def state(self) -> dict[str, Tensor]:
+        tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
+        for index, values in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"{index}/{name}": value for name, value in values.items()}
+        return tensors
+
+    def load_state(self, tensors: dict[str, Tensor]) -> None:
+        parts: dict[str, dict[str, Tensor]] = {}
+        for key, value in tensors.items():
+            part, _, name = key.partition("/")
+            parts.setdefault(part, {})[name] = value
+        self.network.load_state_dict(parts.pop("network"))
+        state = {int(index): values for index, values in parts.items()}
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
+
+
+def learning_rate(config: TrainingConfig, step: int) -> float:
+    """A linear rise, a plateau, and a linear fall over the last 70 % of the steps."""
+    rising, falling = (step + 1) / max(config.warmup_share * config.steps, 1), (1 - step / config.steps) / 0.7
+    return config.learning_rate * min(rising, 1, falling)
+
+
+def train(task: Task, config: TrainingConfig, runtime: Runtime, out: Checkpoint) -> Progress:
+    """Train, or carry on with the run in `out`. The weights with the least validation loss are kept."""
+    with hardware.process_group(hardware.pick_device(runtime.device)):
+        rank, n_ranks = hardware.rank_and_count()
+        stepper = Stepper(task.network.train(), task.loss, config, runtime)
+        description = task.description | {"training": asdict(config), "processes": n_ranks}
+        progress = _resume(stepper, description, out, runtime.restart)
+        if progress.finished:
+            if rank == 0:
+                print(f"{out.url} holds this run, finished; --restart trains again on the latest data", file=sys.stderr)
+            return progress
+        on_gpu = stepper.device.type == "cuda"
+        n_threads = (
+            hardware.loader_threads(stepper.device) if runtime.loader_threads is None else runtime.loader_threads
+        )
+        jobs = task.stream(tuple(progress.positions[rank]) if progress.positions else None)
+        bar = tqdm(total=config.steps, initial=progress.step, unit="step", disable=True if rank else None)
+        with closing(prefetched(jobs, n_threads, pinned=on_gpu)) as batches, bar:
+            while not progress.finished:
+                n_steps, started = min(config.validate_every, config.steps - progress.step), time.perf_counter()
+                total = torch.zeros((), device=stepper.device)  # read once, so a GPU is not made to wait
+                for number in range(progress.step, progress.step + n_steps):
+                    position, batch = next(batches)
+                    total += stepper.step(batch, number)
+                    bar.update()
+                loss = sum(hardware.from_every_rank(total.item())) / n_ranks / n_steps
+                rate = n_steps * config.batch_size * n_ranks / (time.perf_counter() - started)
+                progress.step, progress.positions = progress.step + n_steps, hardware.from_every_rank(position)
+                _record(progress, config, loss, stepper.validate(task.validation) if task.validation else None, rate)
+                if rank == 0:
+                    _save(stepper, progress, out)
+                    bar.write(_status(progress.history[-1]), sys.stderr)
+        return progress
+
+
+def _resume(stepper: Stepper, description: dict[str, Any], out: Checkpoint, restart: bool) -> Progress:
+    progress = Progress()
+    earlier = out.read_config(description["kind"]) if out.has(CONFIG_NAME) else None
+    if not restart and out.has(WEIGHTS_NAME):
+        if not out.has(RESUME_NAME):
+            raise UserError(f"{out.url} holds a model already: give another --out, or --restart to replace it")
+        if changed := _differences(earlier or {}, json.loads(json.dumps(description))):
+            raise UserError(f"{out.url} holds a run with another {changed[0]}: give another --out, or --restart")
+        tensors = out.read_tensors(RESUME_NAME)
+        progress = Progress(**json.loads(tensors.pop("progress").numpy().tobytes()))
+        stepper.load_state(tensors)
+    hardware.from_every_rank(None)  # all have read before one writes
+    if not progress.step and hardware.rank_and_count()[0] == 0:
+        out.delete(WEIGHTS_NAME, RESUME_NAME, *CURVE_NAMES)
+        out.write_config(description)
+        _write_resume(stepper, progress, out)
+    return progress
+
+
+def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    found = []
+    for key, value in new.items():
+        if isinstance(value, dict) and isinstance(old.get(key), dict):
+            found += _differences(old[key], value)
+        elif old.get(key) != value:
+            found.append(f"value for {key} ({old.get(key)}, not {value})")
+    return found
+
+
+def _record(progress: Progress, config: TrainingConfig, loss: float, validation: float | None, rate: float) -> None:
+    if not loss + (validation or 0) < float("inf"):
+        raise UserError(f"the loss is {loss} by step {progress.step}: try a lower --learning-rate")
+    if validation is None or progress.best_loss is None or validation < progress.best_loss:
+        progress.best_step, progress.best_loss = progress.step, validation
+    is_stale = 0 < config.patience * config.validate_every <= progress.step - progress.best_step
+    progress.finished = is_stale or progress.step == config.steps
+    progress.history.append(
+        {
+            "step": progress.step,
+            "train_loss": loss,
+            "validation_loss": validation,
+            "learning_rate": learning_rate(config, progress.step - 1),
+            "samples_per_second": rate,
+        }
+    )
+
+
+def _save(stepper: Stepper, progress: Progress, out: Checkpoint) -> None:
+    """A run that is killed between two files repeats its last steps, and writes the same files again."""
+    if progress.best_step == progress.step:
+        out.write_tensors(WEIGHTS_NAME, stepper.network.state_dict())
+    write_curves(out, progress.history, draw=progress.finished)
+    _write_resume(stepper, progress, out)
+
+
+def _write_resume(stepper: Stepper, progress: Progress, out: Checkpoint) -> None:
+    encoded = torch.frombuffer(bytearray(json.dumps(asdict(progress)).encode()), dtype=torch.uint8)
+    out.write_tensors(RESUME_NAME, stepper.state() | {"progress": encoded})
+
+
+def _status(row: dict[str, Any]) -> str:
+    validation = "" if row["validation_loss"] is None else f", validation {row['validation_loss']:.4g}"
+    return f"step {row['step']:,}: loss {row['train_loss']:.4g}{validation}, {row['samples_per_second']:,.0f} samples/s"

@@ -1,0 +1,25 @@
+"""`worldtrace predict`."""
+
+import argparse
+
+from worldtrace.commands.ingest import reading_options
+from worldtrace.commands.model_options import add_track_file, check_track_out, seconds
+from worldtrace.commands.options import at_least
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--points", type=at_least(1), default=5, metavar="N", help="how many (default: 5)")
+    parser.add_argument(
+        "--interval", type=seconds, metavar="SECONDS", help="between them (default: the track's usual one, 1 or more)"
+    )
+    add_track_file(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    check_track_out(args)
+
+    from worldtrace.model.inference import load_model
+    from worldtrace.model.track_files import predict_file, read_track_file, write_points
+
+    file = read_track_file(args.track, reading_options(args))
+    write_points(predict_file(load_model(args.model, args.device), file, args.points, args.interval), args.out)

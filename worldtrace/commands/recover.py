@@ -1,0 +1,35 @@
+"""`worldtrace recover`."""
+
+import argparse
+import sys
+
+from worldtrace.commands.ingest import reading_options
+from worldtrace.commands.model_options import add_track_file, check_track_out, seconds
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--interval", type=seconds, default=1.0, metavar="SECONDS", help="between filled points (default: 1)"
+    )
+    parser.add_argument(
+        "--max-gap",
+        type=seconds,
+        metavar="SECONDS",
+        help="leave longer gaps open (default: 600, or three times the track's usual interval if that is more)",
+    )
+    add_track_file(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    check_track_out(args)
+
+    from worldtrace.model.inference import load_model
+    from worldtrace.model.track_files import read_track_file, recover_file, write_points
+
+    file = read_track_file(args.track, reading_options(args))
+    points, n_open = recover_file(load_model(args.model, args.device), file, args.interval, args.max_gap)
+    write_points(points, args.out)
+    notes = [f"{len(points) - len(file.ele):,} points filled in among {len(file.ele):,} fixes"]
+    notes += [f"gaps left open, being over --max-gap: {n_open:,}"] * bool(n_open)
+    notes += [f"fixes left out, with no usable position or time: {file.n_left_out:,}"] * bool(file.n_left_out)
+    print("; ".join(notes), file=sys.stderr)
