@@ -16,7 +16,15 @@ from worldtrace.pipelines import storage
 from worldtrace.pipelines.lake import DataFile, Lake
 from worldtrace.pipelines.roads import steps
 from worldtrace.pipelines.roads.extract import Part, no_roads
-from worldtrace.pipelines.roads.identity import FOOTPRINT_COLUMNS, RoadFile, describe, hash_of, region_of, supersedes
+from worldtrace.pipelines.roads.identity import (
+    FOOTPRINT_COLUMNS,
+    RoadFile,
+    describe,
+    extracts_at,
+    hash_of,
+    region_of,
+    supersedes,
+)
 from worldtrace.schemas.errors import UserError
 from worldtrace.schemas.roads import ROADS
 
@@ -24,8 +32,9 @@ _FAILED = "failed: "  # a count whose name carries the reason why a file could n
 
 
 def check_road_files(paths: Iterable[str | PathLike[str]]) -> list[RoadFile]:
-    """Raise `UserError` for a file that is missing, not an extract, or cut short. Needs no Spark session."""
-    return [describe(url) for url in dict.fromkeys(map(storage.normalize, paths))]
+    """The extracts at these paths or in these folders. One that is missing or cut short raises `UserError`."""
+    urls = (url for path in paths for url in extracts_at(storage.normalize(path)))
+    return [describe(url) for url in dict.fromkeys(urls)]
 
 
 def import_roads(
@@ -35,7 +44,7 @@ def import_roads(
     part_bytes: int = steps.PART_BYTES,
 ) -> Run:
     """Add the extracts that the lake lacks, in place of their earlier editions. Takes paths, or checked files."""
-    checked = [file if isinstance(file, RoadFile) else check_road_files([file])[0] for file in files]
+    checked = [file if isinstance(file, RoadFile) else describe(storage.normalize(file)) for file in files]
     given = {hash_of(file.extract): file for file in checked}
     with open_run(spark, lake, "roads") as run:
         known = set(map(hash_of, _footprints(lake, run.published_files(ROADS), ["extract"])["extract"].to_pylist()))

@@ -38,7 +38,7 @@ class MatchSettings:
     """How fixes are put on roads. A penalty is a negative log likelihood: a fix far from every road costs about 7."""
 
     engine: str = "hmm"
-    search_radius_m: float = 60.0
+    search_radius_m: float = 50.0
     noise_m: float = 0.0  # 0: estimated for each trace
     max_gap_m: float = 10_000.0
     u_turn_penalty: float = 12.0

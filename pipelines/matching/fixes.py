@@ -1,4 +1,4 @@
-"""Prepares a trace for the HMM: its noise, and the fixes that become steps of the model."""
+"""A trace as the kernels see it, and the fixes that become steps of the hidden Markov model."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from worldtrace.pipelines.matching.graph import METRES_PER_E7, RoadGraph, arcs_near, helper, kernel, metres_per_lon_e7
 from worldtrace.pipelines.roads.tiles import E7, reach_m, wrap_e7
+from worldtrace.schemas.roads import MAX_SEARCH_RADIUS_M
 
 FIX = np.dtype(
     [
@@ -20,7 +21,6 @@ FIX = np.dtype(
 STEP = np.dtype(
     [
         ("fix", "i8"),
-        ("gap_s", "f8"),  # the longest time without a fix since the step before
         ("reach_m", "f8"),
         ("speed_mps", "f8"),
         ("east", "f8"),  # the heading, as a vector whose length says how far it can be trusted
@@ -29,7 +29,11 @@ STEP = np.dtype(
         ("memory", "f8"),  # the share of the receiver's drift that has lasted since the step before
         ("detour_m", "f8"),  # the detour that costs 1
         ("u_turn", "f8"),  # the cost of one
+        ("beam", "f8"),
+        ("radius_m", "f8"),
+        ("best", "f8"),  # the least cost so far
         ("first_state", "i8"),
+        ("first_trail", "i8"),
         ("chosen", "i8"),  # its state on the best path
         ("route_m", "f8"),
         ("confidence", "f8"),
@@ -37,7 +41,7 @@ STEP = np.dtype(
 )
 
 _MAP_RADIUS_M = 250.0
-_N_MAP_SAMPLES, _MAX_NOISE_SAMPLES = 25, 128
+_N_MAP_SAMPLES = 25
 
 
 @helper
@@ -84,35 +88,6 @@ def _count_near_roads(
 
 
 @kernel
-def estimate_noise_m(
-    arcs: np.ndarray,
-    heads: np.ndarray,
-    entries: np.ndarray,
-    fixes: np.ndarray,
-    model: Any,
-    found: np.ndarray,
-    nearest: np.ndarray,
-) -> float:
-    """The spread of fixes round the nearest roads, sampled by distance so that a long stop counts once."""
-    stride = max(min(len(fixes) // 24, 16), len(fixes) // _MAX_NOISE_SAMPLES + 1)
-    n, last = 0, 0
-    for i in range(0, len(fixes), stride):
-        if i and between(fixes[last], fixes[i])[2] < 20.0:
-            continue
-        last = i
-        distance_m = arcs_near(arcs, heads, entries, fixes[i], 50.0, found[:0])[1]
-        if distance_m < np.inf:
-            at = n
-            while at and nearest[at - 1] > distance_m:
-                nearest[at] = nearest[at - 1]
-                at -= 1
-            nearest[at] = distance_m
-            n += 1
-    noise_m = nearest[2 * (n - 1) // 3] / 0.967 if n else 0.0  # two thirds of a normal error lie within 0.967 sigma
-    return max(model.noise_factor * noise_m, model.min_noise_m)
-
-
-@kernel
 def choose_steps(fixes: np.ndarray, noise_m: float, model: Any, steps: np.ndarray) -> int:
     """Fixes nearer to each other than the noise say nothing new, and make a standing vehicle seem to turn."""
     spacing_m = model.spacing_m + model.spacing_per_noise * noise_m
@@ -124,7 +99,7 @@ def choose_steps(fixes: np.ndarray, noise_m: float, model: Any, steps: np.ndarra
         if 0 < i < len(fixes) - 1 and moved_m < spacing_m and between(fix, after)[2] < 4 * spacing_m:
             continue
         step = steps[n]
-        step.fix, step.gap_s = i, gap_s
+        step.fix, step.radius_m = i, min(max(model.search_radius_m, 4 * noise_m), MAX_SEARCH_RADIUS_M)
         east_in_m, north_in_m, in_m = between(before, fix)
         east_out_m, north_out_m, out_m = between(fix, after)
         in_s, out_s = fix.seconds - before.seconds, after.seconds - fix.seconds
@@ -142,5 +117,6 @@ def choose_steps(fixes: np.ndarray, noise_m: float, model: Any, steps: np.ndarra
         step.detour_m = model.detour_m + model.detour_per_noise * noise_m
         step.detour_m += min(model.detour_m_per_s * gap_s, model.detour_per_m * moved_m, 200.0)
         step.u_turn = model.u_turn_penalty * (0.3 + 0.7 / (1 + gap_s / model.u_turn_s))
+        step.beam = model.sparse_beam + (model.beam - model.sparse_beam) * model.detour_m / step.detour_m
         n, last, gap_s = n + 1, i, 0.0
     return n

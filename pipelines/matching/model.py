@@ -8,7 +8,7 @@ from worldtrace.pipelines.matching.graph import helper, is_forbidden_turn
 from worldtrace.schemas.roads import ROAD_CLASS_KMH, MatchSettings
 
 TUNED = {
-    "min_noise_m": 6.0,
+    "min_noise_m": 5.0,
     "noise_factor": 0.9,
     "spacing_m": 12.0,  # between the fixes that are steps of the model
     "spacing_per_noise": 2.0,
@@ -32,13 +32,18 @@ TUNED = {
     "turn": 1.0,
     "dead_end": 0.6,  # share of the U-turn penalty
     "wrong_way_stretch": 0.7,
-    "minor_road_stretch": 0.25,
+    "minor_road_m": 100.0,  # the length of a minor road that costs 1 more than a main one
+    "minor_road_detours": 4.0,
     "speeding": 2.0,
     "outlier": 7.5,
     "off_road": 7.0,
     "restart": 9.0,  # paid on leaving the roads, and again on joining them
     "max_skips": 8.0,
-    "beam": 14.0,
+    "trouble": 14.0,  # the cost of three steps at which the search goes back for a wider look
+    "second_look_s": 45.0,
+    "second_look": 2.0,
+    "beam": 11.0,
+    "sparse_beam": 7.5,
 }
 _FROM_SETTINGS = (
     "search_radius_m",
@@ -83,9 +88,9 @@ def motion_cost(model: Any, step: Any, arc: Any) -> float:
 
 
 @helper
-def stretch(model: Any, arc: Any) -> float:
-    """How many metres a metre of this arc counts for."""
-    return 1 + model.minor_road_stretch * _SLOWNESS[arc.road_class] + model.wrong_way_stretch * arc.wrong_way
+def cost_per_m(model: Any, step: Any, arc: Any) -> float:
+    detour = (1 + model.wrong_way_stretch * arc.wrong_way) / step.detour_m
+    return detour + _SLOWNESS[arc.road_class] / max(model.minor_road_m, model.minor_road_detours * step.detour_m)
 
 
 @helper

@@ -11,7 +11,7 @@ import numpy as np
 from worldtrace.pipelines.matching.fixes import between
 from worldtrace.pipelines.matching.graph import along_and_across, arcs_near, helper, kernel, offset_from
 from worldtrace.pipelines.matching.heap import pop, push
-from worldtrace.pipelines.matching.model import entry_cost, motion_cost, position_cost, stretch, turn_cost
+from worldtrace.pipelines.matching.model import cost_per_m, entry_cost, motion_cost, position_cost, turn_cost
 from worldtrace.pipelines.roads.tiles import MAX_SPEED_MPS
 
 # How a state came about: drove here, joined the roads here, stood still, took the fix for an outlier, or is off road.
@@ -106,7 +106,7 @@ def _fit(
     along_m, across_m = along_and_across(arc, fix)
     offset_m = min(max(along_m, 0.0), np.float64(arc.length_m))
     distance_m2 = across_m * across_m + (along_m - offset_m) ** 2
-    if along_m < from_m or distance_m2 > model.search_radius_m**2:
+    if along_m < from_m or distance_m2 > step.radius_m**2:
         return offset_m, np.inf
     if along_m > offset_m and not _is_nearest_at_end(arcs, a, fix):
         return offset_m, np.inf
@@ -135,12 +135,13 @@ def best_path(
 
     The first state of every step is the one off the road.
     """
-    n_states = n_trail = first = 0
-    for k in range(len(steps)):
+    k = n_states = n_trail = first = n_widened = 0
+    while k < len(steps):
         if n_states + MAX_STATES + 2 > len(states):
             return -1
         step = steps[k]
         fix = fixes[step.fix]
+        step.first_state, step.first_trail = n_states, n_trail
         new = states[n_states + 1 :]
 
         off = states[n_states]
@@ -156,16 +157,16 @@ def best_path(
 
         n_new, best = _advance(arcs, rules, fixes, steps, k, noise_m, model, states[:n_states], new, labels, queue)
         best = min(best, off.cost + model.restart)
-        if join_cost < best + model.beam:
-            for i in range(2 * arcs_near(arcs, heads, entries, fix, model.search_radius_m, found)[0]):
+        if join_cost < best + step.beam:
+            for i in range(2 * arcs_near(arcs, heads, entries, fix, step.radius_m, found)[0]):
                 a = found[i >> 1] ^ i & 1
                 offset_m, cost = _fit(arcs, a, -np.inf if arcs[a].sibling == a else 0.0, off, fix, step, noise_m, model)
                 cost += join_cost + entry_cost(model, arcs[a])
-                if cost < best + model.beam:
+                if cost < best + step.beam:
                     n_new = _offer(new, n_new, cost, a, offset_m, JOINED, off.parent, k, -1)
                     best = min(best, cost)
 
-        n_new = _sort_and_prune(new, n_new, best + model.beam)
+        n_new = _sort_and_prune(new, n_new, best + step.beam)
         for i in range(n_new):
             source = off if new[i].kind == JOINED else states[new[i].parent]
             _follow_drift(new[i], source, arcs[new[i].arc], fix, step, model)
@@ -176,13 +177,42 @@ def best_path(
                 trails[n_trail], label = labels[label].arc, labels[label].parent
                 n_trail += 1
             new[i].trail_end = n_trail
-        first = step.first_state = n_states
-        n_states += n_new + 1
+        first, n_states, step.best = n_states, n_states + n_new + 1, best
+        k += 1
+        if k > n_widened and best - steps[max(k - 4, 0)].best > model.trouble:
+            # All states fit badly, perhaps because the right one fell out of the beam a while ago.
+            n_widened, k = k, _widen(fixes, steps, k, n_widened, model)
+            first, n_states, n_trail = steps[max(k - 1, 0)].first_state, steps[k].first_state, steps[k].first_trail
 
     chosen = first + (n_states > first + 1 and states[first + 1].cost < states[first].cost)
     for k in range(len(steps) - 1, -1, -1):
         steps[k].chosen, chosen = chosen, states[chosen].parent
     return n_states
+
+
+@helper
+def _widen(fixes: np.ndarray, steps: np.ndarray, end: int, earliest: int, model: Any) -> int:
+    """Widen the beam of the last few steps before `end`, and return the first of them."""
+    k, since_s = end, fixes[steps[end - 1].fix].seconds - model.second_look_s
+    while k > earliest and (k > end - 3 or fixes[steps[k].fix].seconds > since_s):
+        k -= 1
+        steps[k].beam *= model.second_look
+    return k
+
+
+@kernel
+def measure_noise_m(
+    arcs: np.ndarray, fixes: np.ndarray, steps: np.ndarray, states: np.ndarray, noise_m: float
+) -> float:
+    """The spread of the fixes round the chosen path, given the noise with which it was chosen."""
+    total_m = weight = 0.0
+    for k in range(len(steps)):
+        state = states[steps[k].chosen]
+        if state.kind != OFF_ROAD:
+            across_m = np.inf if state.kind == SKIPPED else along_and_across(arcs[state.arc], fixes[steps[k].fix])[1]
+            total_m += steps[k].weight * min(abs(across_m), 4 * noise_m)
+            weight += steps[k].weight
+    return np.sqrt(np.pi / 2) * total_m / (weight + 2)  # a few fixes prove little
 
 
 @helper
@@ -233,7 +263,7 @@ def _advance(
             continue
         along_m, across_m = along_and_across(arcs[state.arc], fix)
         distance_m = np.sqrt(across_m * across_m + (along_m - state.offset_m) ** 2)
-        if along_m < state.offset_m and distance_m < model.search_radius_m:
+        if along_m < state.offset_m and distance_m < step.radius_m:
             surprise_m2 = _surprise_m(state, step, arcs[state.arc], across_m) ** 2 + (along_m - state.offset_m) ** 2
             cost = position_cost(model, step, distance_m**2, surprise_m2, noise_m)
             cost = step.weight * (cost + model.shortfall * straight_m * per_m)
@@ -245,10 +275,10 @@ def _advance(
             if back:
                 cost += step.u_turn + model.wrong_way_penalty * arcs[a].wrong_way
             priority = cost + (distance_m - noise_m) * per_m
-            if priority < best + model.beam:
+            if priority < best + step.beam:
                 label = labels[n_labels]
                 label.from_m = arcs[a].length_m - state.offset_m if back else state.offset_m
-                label.cost, label.length_m = cost - label.from_m * stretch(model, arcs[a]) * per_m, -label.from_m
+                label.cost, label.length_m = cost - label.from_m * cost_per_m(model, step, arcs[a]), -label.from_m
                 label.straight_m = straight_m
                 label.limit_m = MAX_SPEED_MPS * (fix.seconds - anchor.seconds + 1) + 4 * noise_m
                 label.arc, label.parent, label.state, label.is_stale = a, -1, s, False
@@ -256,20 +286,23 @@ def _advance(
                 n_labels += 1
     n_seeds = n_labels
 
-    while n_queued and queue[0].priority < best + model.beam:
-        at = queue[0].label
-        n_queued = pop(queue, n_queued)
+    onward = -1  # past a mere bend there is no choice to make, so the search goes on without the queue
+    while onward >= 0 or (n_queued and queue[0].priority < best + step.beam):
+        at, onward = onward, -1
+        if at < 0:
+            at = queue[0].label
+            n_queued = pop(queue, n_queued)
         label = labels[at]
         if label.is_stale:
             continue
         a = label.arc
         arc = arcs[a]
-        arc_per_m = stretch(model, arc) * per_m
+        arc_per_m = cost_per_m(model, step, arc)
         offset_m, cost = _fit(arcs, a, label.from_m, states[label.state], fix, step, noise_m, model)
         if cost < np.inf and label.length_m + offset_m <= label.limit_m:
             shortfall_m = max(label.straight_m - label.length_m - offset_m, 0.0)
             cost += label.cost + offset_m * arc_per_m + step.weight * (1 + model.shortfall) * shortfall_m * per_m
-            if cost < best + model.beam:
+            if cost < best + step.beam:
                 n_new = _offer(new, n_new, cost, a, offset_m, MOVED, label.state, k, at)
                 best = min(best, cost)
 
@@ -277,15 +310,16 @@ def _advance(
         left_m = np.sqrt(east_m * east_m + north_m * north_m)
         end_cost, length_m = label.cost + arc.length_m * arc_per_m, label.length_m + arc.length_m
         bound = (left_m - noise_m) * per_m
-        if left_m > step.reach_m or length_m > label.limit_m or end_cost + bound >= best + model.beam:
+        if left_m > step.reach_m or length_m > label.limit_m or end_cost + bound >= best + step.beam:
             continue
         out = a ^ 1
+        is_bend = arcs[out].sibling != out and arcs[arcs[out].sibling].sibling == out
         while n_labels < len(labels):
             out = arcs[out].sibling
             cost = end_cost + turn_cost(model, arcs, rules, a, out, step.u_turn)
             known = arcs[out].label
             is_known = n_seeds <= known < n_labels and labels[known].arc == out
-            if cost + bound < best + model.beam and not (is_known and labels[known].cost <= cost):
+            if cost + bound < best + step.beam and not (is_known and labels[known].cost <= cost):
                 if is_known:
                     labels[known].is_stale = True
                 child = labels[n_labels]
@@ -293,14 +327,17 @@ def _advance(
                 child.straight_m, child.limit_m = label.straight_m, label.limit_m
                 child.arc, child.parent, child.state, child.is_stale = out, at, label.state, False
                 arcs[out].label = n_labels
-                n_queued = push(queue, n_queued, cost + bound, n_labels)
+                if is_bend:
+                    onward = n_labels
+                else:
+                    n_queued = push(queue, n_queued, cost + bound, n_labels)
                 n_labels += 1
-            if out == a ^ 1:
+            if is_bend or out == a ^ 1:
                 break
 
     for s in old:
         state = states[s]
         cost = state.cost + step.weight * model.outlier
-        if cost < best + model.beam and k - state.anchor <= model.max_skips:
+        if cost < best + step.beam and k - state.anchor <= model.max_skips:
             n_new = _offer(new, n_new, cost, state.arc, state.offset_m, SKIPPED, s, state.anchor, -1)
     return n_new, best

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.fs as pafs
 
 from worldtrace.pipelines import storage
 from worldtrace.pipelines.roads import pbf
 from worldtrace.pipelines.roads.extract import file_format
+from worldtrace.schemas.errors import UserError
 
 FOOTPRINT_COLUMNS = ["tile", "extract", "source_file", "min_lon", "max_lon", "min_lat", "max_lat"]
 _ENDINGS = re.compile(r"(\.(osm|pbf|xml|gz|bz2))+$")
+_EXTRACT_NAME = re.compile(r"[^.].*\.(pbf|osm(\.gz|\.bz2)?)", re.IGNORECASE)
 _EDITION = re.compile(r"([-_. ](latest|\d{6}|\d{8}|\d{4}-\d\d-\d\d)| ?\(\d+\))+$")
 _MIN_COVERED = 0.8
 _MARGIN_DEGREES = 0.003
@@ -25,6 +28,17 @@ class RoadFile:
     extract: str  # `REGION@HASH`
     blocks: list[pbf.BlockRange]  # none in XML
     age: tuple[int, float]  # the time of its data if its header gives one, and of the file
+
+
+def extracts_at(url: str) -> list[str]:
+    """The location itself or, for a folder, the extracts in it."""
+    filesystem, path = storage.resolve(url)
+    if filesystem.get_file_info(path).type != pafs.FileType.Directory:
+        return [url]
+    names = sorted(info.base_name for info in storage.list_files(url) if _EXTRACT_NAME.fullmatch(info.base_name))
+    if not names:
+        raise UserError(f"the folder {url} holds no .osm.pbf or .osm file")
+    return [f"{url}/{name}" for name in names]
 
 
 def describe(url: str) -> RoadFile:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from worldtrace.pipelines.arrays import ranges
 from worldtrace.pipelines.hashing import content_key
 from worldtrace.pipelines.roads.tiles import E7, column_and_row, tile_number, wrap_e7
 from worldtrace.schemas.roads import NODE_COLUMNS, ROAD_CLASS_KMH, ROADS, TURN_COLUMNS, WAY_COLUMNS
@@ -17,11 +18,6 @@ WAYS, NODES, TURNS = (
 )
 _MAX_SEGMENT_E7 = 3 * E7  # no road runs straight for so long: one of its nodes is misplaced
 _CLASSES = pa.array(list(ROAD_CLASS_KMH))
-
-
-def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """`counts[i]` numbers from `starts[i]`, for each i in turn."""
-    return np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
 
 
 class RoadSet(NamedTuple):

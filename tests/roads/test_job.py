@@ -28,7 +28,8 @@ def test_editions_replace_each_other_and_namesakes_do_not(spark, lake, read_tabl
 
     old = street(tmp_path / "a" / "land-240101.osm.pbf", 1)
     namesake = street(tmp_path / "b" / "land-240101.osm.pbf", 2, lon=10.05, name="Mill Lane", maxspeed="20 mph")
-    main(["roads", str(old), str(namesake), "--lake", lake.url])
+    (namesake.parent / "next.osm.pbf.partial").write_text("still downloading")
+    main(["roads", str(old), str(namesake.parent), "--lake", lake.url])
     assert "2 imported" in capsys.readouterr().out
     assert way_ids() == [1, 2]
 
