@@ -4,7 +4,7 @@
 AIRFLOW_VENV := .venv-airflow
 STACK_TOOLS := .venv-stack-tools
 
-.PHONY: airflow setup-airflow test-stack
+.PHONY: airflow airflow-constraints setup-airflow test-stack
 
 airflow: setup-airflow ## start a local Airflow that runs the pipeline
 	@airflow_dags/start.sh
@@ -14,10 +14,14 @@ setup-airflow: setup $(AIRFLOW_VENV)/installed
 test-stack: setup-airflow $(STACK_TOOLS)/installed ## test with Airflow, a Spark cluster and an object store
 	PATH="$(abspath $(VENV))/bin:$$PATH:$(abspath $(STACK_TOOLS))/bin" $(VENV)/bin/pytest -m stack tests/stack $(ARGS)
 
-$(AIRFLOW_VENV)/installed: airflow_dags/requirements.txt | setup
+$(AIRFLOW_VENV)/installed: airflow_dags/requirements.txt airflow_dags/constraints.txt | $(VENV)/bin/uv
 	$(VENV)/bin/uv venv --quiet --clear --python $(VENV)/bin/python $(AIRFLOW_VENV)
-	$(VENV)/bin/uv pip install --quiet --python $(AIRFLOW_VENV) --requirements $<
+	$(VENV)/bin/uv pip install --quiet --python $(AIRFLOW_VENV) --requirements $< --constraints airflow_dags/constraints.txt
 	@touch $@
+
+airflow-constraints: | $(VENV)/bin/uv ## pin Airflow's dependencies anew
+	$(VENV)/bin/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		airflow_dags/requirements.txt --output-file airflow_dags/constraints.txt
 
 $(STACK_TOOLS)/installed:
 	@command -v micromamba >/dev/null || { echo "error: install micromamba; it fetches SeaweedFS" >&2; exit 1; }

@@ -17,6 +17,7 @@ from worldtrace.pipelines import storage
 from worldtrace.pipelines.cache import cache_folder
 from worldtrace.pipelines.geofabrik import Geofabrik, Region, choose
 from worldtrace.pipelines.lake import Lake
+from worldtrace.pipelines.roads.identity import region_of
 from worldtrace.pipelines.roads.tiles import E7, column_and_row, tile_number
 from worldtrace.schemas.columns import Table
 from worldtrace.schemas.errors import UserError
@@ -52,9 +53,7 @@ def _fetch(spark: SparkSession, lake: Lake, index_url: str, max_bytes: float) ->
     if n_outside := coverage.pop((), 0):
         print(f"{n_outside:,} traces run outside every extract of the index")
     # Where an extract is in the lake already, another will not help.
-    imported = {
-        row.extract.rpartition("@")[0] for row in _read(spark, lake, ROADS).select("extract").distinct().collect()
-    }
+    imported = {region_of(row.extract) for row in _read(spark, lake, ROADS).select("extract").distinct().collect()}
     needs = {names: count for names, count in coverage.items() if imported.isdisjoint(names)}
     sizes = {name: geofabrik.size_bytes(regions[name]) for name in sorted({names[0] for names in needs})}
     chosen = choose(needs, sizes, max_bytes)

@@ -122,12 +122,10 @@ def _recheck(site: "Site", landing: "Landing", period: "Period") -> list[int]:
 
 def _forget(osm_ids: list[int], landing: "Landing", lake_url: str) -> None:
     from worldtrace.jobs.forget import forget
-    from worldtrace.jobs.lock import writer_lock
     from worldtrace.jobs.spark import spark_session
-    from worldtrace.pipelines.crawl.landing import Landing
     from worldtrace.pipelines.lake import Lake
 
-    with spark_session("forget", lake_url, landing.url) as spark:
-        forget(spark, Lake(lake_url), {"source_id": [f"osm:{osm_id}" for osm_id in osm_ids]})
-    with writer_lock(landing.state_url):
-        Landing(landing.url).forget(osm_ids)  # also those that never reached the lake
+    lake = Lake(lake_url)
+    with spark_session("forget", lake.url) as spark:
+        counts = forget(spark, lake, {"source_id": [f"osm:{osm_id}" for osm_id in osm_ids]}, [landing.url]).counts
+    print(f"Forgot {counts['traces']:,} traces and {counts['originals']:,} originals")
