@@ -99,7 +99,7 @@ def _drop_unwanted(run: Run) -> None:
     for verdict, is_refusal, n_traces, n_fixes, n_damaged in found:
         if not is_refusal:
             run.counts[f"traces_{verdict}"] += n_traces
-            run.counts.subtract(traces=n_traces, fixes=n_fixes, traces_damaged=n_damaged)
+            run.counts.subtract({"traces": n_traces, "fixes": n_fixes, "traces_damaged": n_damaged})
     if found:
         run.drop_rows(TRACES, verdicts)
     if any(row.is_refusal for row in found):

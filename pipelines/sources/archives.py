@@ -1,11 +1,15 @@
 """The files inside a file: compression and archives are recognised by content and unpacked within limits."""
 
+import copy
+import struct
 import tarfile
 import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from typing import IO, Any
 
 from worldtrace.pipelines.sources import streams
@@ -17,6 +21,7 @@ from worldtrace.schemas.traces import Limits
 _BYTES_CHARGED_PER_ITEM = 4096  # so that a flood of empty members meets the limit too
 _READ_AHEAD_FROM_BYTES = 8 << 20
 _MAX_TAR_HEADER_BYTES = 1 << 20
+_GZIP_HEADER = b"\x1f\x8b\x08" + bytes(7)
 
 
 @dataclass(frozen=True)
@@ -110,14 +115,14 @@ def random_access(stream: Stream) -> Iterator[IO[bytes]]:
         stream.file.seek(0)
         yield stream.file
         return
-    with tempfile.SpooledTemporaryFile(64 << 20) as copy:
+    with tempfile.SpooledTemporaryFile(64 << 20) as spooled:
         try:
             for chunk in stream:
-                copy.write(chunk)
+                spooled.write(chunk)
         except OSError as error:
             raise streams.StorageError(f"cannot write a temporary file: {error}") from None
-        copy.seek(0)
-        yield copy
+        spooled.seek(0)
+        yield spooled
 
 
 def unpack(member: Member) -> Iterator[Member | Refusal]:
@@ -165,17 +170,38 @@ def _zip_entries(member: Member) -> Iterator[tuple[str, Stream | None]]:
             if entry.filename.endswith("/"):
                 continue
             try:
-                content = archive.open(entry)
+                chunks = _zip_content(archive, entry)
             except errors:
                 yield entry.filename, None
             else:
-                yield entry.filename, Stream(member.budget.metered(streams.chunks_of(content)))
+                yield entry.filename, Stream(member.budget.metered(chunks))
+
+
+def _zip_content(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[bytes]:
+    """zipfile inflates at a third of our speed, and unpacks the other methods with no bound on a step."""
+    if entry.compress_type == zipfile.ZIP_LZMA:
+        content: Any = archive.open(entry)
+        return iter(partial(content.read1, 16 << 10), b"")
+    if entry.compress_type not in (zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2):
+        return streams.chunks_of(archive.open(entry))
+    stored = copy.copy(entry)
+    stored.compress_type, stored.file_size = zipfile.ZIP_STORED, entry.compress_size
+    del stored.CRC  # it is that of the unpacked bytes, and goes into a gzip trailer
+    packed = streams.chunks_of(archive.open(stored))
+    if entry.compress_type == zipfile.ZIP_DEFLATED:
+        packed = chain([_GZIP_HEADER], packed, [struct.pack("<II", entry.CRC, entry.file_size & 0xFFFFFFFF)])
+    return streams.decompressed(Stream(packed)) or iter(())
 
 
 class _TarEntry(tarfile.TarInfo):
     @classmethod
-    def frombuf(cls, *arguments: Any) -> Any:
-        entry = super().frombuf(*arguments)
+    def frombuf(cls, block: Any, *arguments: Any) -> Any:
+        try:
+            entry = super().frombuf(block, *arguments)
+        except tarfile.HeaderError:
+            if block.strip(b"\0"):
+                raise tarfile.ReadError from None  # tarfile would pass over the damage in silence
+            raise
         if entry.size < 0 or (not entry.isreg() and entry.size > _MAX_TAR_HEADER_BYTES):
             raise tarfile.ReadError  # tarfile would read a header of any length into memory
         return entry

@@ -35,6 +35,10 @@ def _codes(words: bytes) -> np.ndarray:
 _MONTHS = _codes(b"jan feb mar apr may jun jul aug sep oct nov dec")
 _FILLERS = _codes(b"mon tue wed thu fri sat sun st nd rd th of at t m")
 _MORNING, _AFTERNOON, _UTC = _codes(b"am a"), _codes(b"pm p"), _codes(b"z utc gmt")
+_GROUPED_DIGITS = {
+    mark: rf"^-?\d{{1,3}}([{mark}]\d{{3}})+({rest})$"
+    for mark, rest in ((",", r"\.\d+"), (".", r",\d+"), (" ", r"([.,]\d+)?"), ("'", r"([.,]\d+)?"))
+}
 _NOON_US = 12 * 3_600_000_000
 
 
@@ -51,10 +55,15 @@ def _terminated(column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 def numbers(column: pa.Array) -> np.ndarray:
     """Floats, NaN where a cell is not a number."""
-    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     values = np.empty(len(column))
-    _parse_numbers(*_terminated(column), values)
+    if _parse_numbers(*_terminated(column), values):
+        rows = np.flatnonzero(np.isnan(values))
+        unread = as_text(column).take(rows)
+        for mark, pattern in _GROUPED_DIGITS.items():
+            if len(grouped := np.flatnonzero(pc.match_substring_regex(unread, pattern).fill_null(False))):
+                values[rows[grouped]] = numbers(pc.replace_substring(unread.take(grouped), mark, ""))
     return values
 
 
@@ -66,7 +75,9 @@ def times(column: pa.Array, order: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _parse_numbers(text: Any, starts: Any, values: Any) -> None:
+def _parse_numbers(text: Any, starts: Any, values: Any) -> bool:
+    """Returns whether a cell may have marks between its thousands."""
+    may_be_grouped = False
     for row in range(len(starts)):
         value, at = read_number(text, np.int64(starts[row]))
         if byte(text, at) == 0xC2 and byte(text, at + 1) == 0xB0:  # a degree sign
@@ -75,6 +86,8 @@ def _parse_numbers(text: Any, starts: Any, values: Any) -> None:
             value = -abs(value) if byte(text, at) >= ord("S") else value
             at = skip_blanks(text, at + 1)
         values[row] = np.nan if byte(text, at) else value
+        may_be_grouped |= is_digit(byte(text, at)) or byte(text, at) in (ord(","), ord("."), ord("'"))
+    return may_be_grouped
 
 
 @kernel

@@ -21,8 +21,9 @@ class Clock:
     timezone: str | None = None
     unit_us: float | None = None  # of a column of numbers
     is_relative: bool = False
-    order: int | None = cells.DAY_FIRST  # None while the sample's dates read both ways
-    _latest_in_repeated_hour: dict[tuple[object, int], int] = field(default_factory=dict)
+    order: int | None = None  # of day and month; None if the sample does not show it
+    is_ambiguous: bool = False  # the sample has dates that need the order
+    _repeated_hour: dict[tuple[object, int], tuple[int, bool]] = field(default_factory=dict)
 
     def convert(self, column: pa.Array, ids: pa.Array | None = None) -> np.ndarray:
         """Unix microseconds, or `NO_TIME`."""
@@ -37,6 +38,10 @@ class Clock:
             return _checked(cells.numbers(column) * self.unit_us)
         else:
             time_us, flags = cells.times(column, self.order or cells.DAY_FIRST)
+            if self.order is None and (flags & cells.NEEDS_ORDER).any():  # odd rows in another spelling: no guess
+                other_us, _ = cells.times(column, cells.MONTH_FIRST)
+                is_clear = (time_us == other_us) | (np.minimum(time_us, other_us) == NO_TIME)
+                time_us = np.where(is_clear, np.maximum(time_us, other_us), NO_TIME)
             time_us[(flags & cells.HAS_NO_DATE > 0) != self.is_relative] = NO_TIME
             is_local = flags & (cells.HAS_ZONE | cells.HAS_NO_DATE) == 0
         if self.timezone:
@@ -54,10 +59,10 @@ class Clock:
         # When summer time ends an hour comes twice. A trace is in the second once its clock has stepped back.
         for row in np.flatnonzero(early != late):
             key = ids and ids[row].as_py(), early[row] // _DAY_US
-            latest_us = self._latest_in_repeated_hour.get(key, early[row])
-            if abs(late[row] - latest_us) < abs(early[row] - latest_us):
-                utc_us[row] = late[row]
-            self._latest_in_repeated_hour[key] = utc_us[row]
+            before_us, is_second = self._repeated_hour.get(key, (early[row], False))
+            is_second |= 2 * (before_us - early[row]) > late[row] - early[row]
+            utc_us[row] = late[row] if is_second else early[row]
+            self._repeated_hour[key] = early[row], is_second
         return utc_us
 
 
@@ -68,19 +73,32 @@ def _checked(time_us: np.ndarray) -> np.ndarray:
 def infer_clock(sample: pa.Array, name: str, options: SourceOptions) -> Clock:
     if pa.types.is_timestamp(sample.type):
         return Clock(options.timezone)
-    order: int | None = DATE_ORDERS.index(options.dates or "dmy")
+    order = DATE_ORDERS.index(options.dates) if options.dates else None
     time_us, flags = cells.times(sample, order or cells.DAY_FIRST)
     values = np.sort(cells.numbers(sample))
     values = values[np.isfinite(values)]
-    is_spelled = (time_us != NO_TIME) | (flags & cells.NEEDS_ORDER > 0)
+    needs_order = flags & cells.NEEDS_ORDER > 0
+    is_spelled = (time_us != NO_TIME) | needs_order
     if len(values) and len(values) >= is_spelled.sum() and not _is_compact_date(values[len(values) // 2]):
         return _clock_of_numbers(values, name, options)
     if not is_spelled.any():
         detail = f"The column {name!r} holds no time in a known spelling: give --columns time=NAME."
         raise Refusal(detail, needs_user=True)
-    if options.dates is None and (flags & cells.NEEDS_ORDER).any():
-        order = _infer_order(sample, time_us, flags & cells.NEEDS_ORDER > 0)
-    return Clock(options.timezone, None, bool(2 * (flags & cells.HAS_NO_DATE > 0).sum() > is_spelled.sum()), order)
+    if order is None and needs_order.any():
+        order = _infer_order(sample, time_us, needs_order)
+    is_relative = bool(2 * (flags & cells.HAS_NO_DATE > 0).sum() > is_spelled.sum())
+    return Clock(options.timezone, None, is_relative, order, order is None and bool(needs_order.any()))
+
+
+def is_time_of_day(sample: pa.Array) -> bool:
+    """As 13:05:59, or as 130559: numbers that pass from minute to minute and never end in 60 to 99."""
+    if pa.types.is_timestamp(sample.type):
+        return False
+    if (cells.times(sample, cells.DAY_FIRST)[1] & cells.HAS_NO_DATE).any():
+        return True
+    values = cells.numbers(sample)
+    minutes, seconds = np.divmod(values[np.isfinite(values)], 100)
+    return len(np.unique(minutes)) > 1 and bool(((seconds < 60) & (minutes % 100 < 60) & (minutes < 2400)).all())
 
 
 def _is_compact_date(value: float) -> bool:
@@ -111,6 +129,8 @@ def _infer_order(sample: pa.Array, day_first_us: np.ndarray, needs_order: np.nda
 def refuse_if_order_matters(column: pa.Array) -> None:
     day_first_us, month_first_us = (cells.times(column, order)[0] for order in (cells.DAY_FIRST, cells.MONTH_FIRST))
     if len(rows := np.flatnonzero((day_first_us != month_first_us) & (day_first_us != NO_TIME))):
-        example = column[rows[0]].as_py()
-        detail = f"In dates such as {example!r} the day or the month may come first: give --dates dmy or --dates mdy."
-        raise Refusal(detail, needs_user=True)
+        raise ambiguous_dates(f"dates such as {column[rows[0]].as_py()!r}")
+
+
+def ambiguous_dates(which: str) -> Refusal:
+    return Refusal(f"In {which} the day or the month may come first: give --dates dmy or --dates mdy.", needs_user=True)

@@ -61,13 +61,17 @@ def gcj02_shift(lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return np.degrees(east_m / (normal_m * np.cos(np.radians(lat)))), np.degrees(north_m / meridian_m)
 
 
+def is_on_globe(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    return (np.abs(lon) <= 180) & (np.abs(lat) <= 90)
+
+
 def check_axes(lon: np.ndarray, lat: np.ndarray) -> None:
     """Refuse a sample that is mostly off the globe. Its odd rows are left for `process` to drop."""
     is_given = ~np.isnan(lon + lat) & ((lon != 0) | (lat != 0))
-    lon, lat = np.abs(lon[is_given]), np.abs(lat[is_given])
-    if 2 * ((lon <= 180) & (lat <= 90)).sum() >= len(lon):
+    lon, lat = lon[is_given], lat[is_given]
+    if 2 * is_on_globe(lon, lat).sum() >= len(lon):
         return
-    if ((lon <= 90) & (lat <= 180)).mean() > 0.9:
+    if is_on_globe(lat, lon).mean() > 0.9:
         detail = "Latitudes go past 90, so the axes look swapped: give --columns lon=NAME,lat=NAME the other way."
     else:
         detail = "The positions are not degrees of longitude and latitude: name their system with --crs."

@@ -21,7 +21,7 @@ _SEPARATORS = "\t;,| "
 _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?\s*")
 _COORDINATE = re.compile(r"\d[.,]\d{4}")
 _BLANKS = re.compile(rb"(?m)^ +| +(?= |\r?$)")
-_TYPOGRAPHY = {"\ufeff": "", "\u00a0": " ", "\u202f": " ", "\u2212": "-"}
+_TYPOGRAPHY = {"\0": "", "\ufeff": "", "\u00a0": " ", "\u202f": " ", "\u2212": "-"}
 
 
 def _decode(text: bytes) -> str:
@@ -50,8 +50,8 @@ class DelimitedTable:
     def __init__(self, member: Member, options: SourceOptions) -> None:
         self._member = member
         self.n_bad_rows = 0
-        raw_lines = member.stream.peek(_HEAD_BYTES).splitlines(keepends=True)[: 2 * _HEAD_LINES]
-        lines = [_decode(line).rstrip("\r\n") for line in raw_lines]
+        raw_lines = member.stream.peek(_HEAD_BYTES).splitlines(keepends=True)[: _HEAD_LINES + 10]
+        lines = re.split(r"\r\n?|\n", _decode(b"".join(raw_lines)))
         self.layout, self._separator, n_skipped = _find_header(lines, options)
         self._body_offset = sum(map(len, raw_lines[:n_skipped]))
         widths = Counter(len(_split(line, self._separator)) for line in lines[n_skipped:][:9] if line.strip())
@@ -90,7 +90,7 @@ class DelimitedTable:
         yield block
 
     def _parse(self, block: bytes) -> pa.Table:
-        if not block.isascii():
+        if not block.isascii() or b"\0" in block:
             block = _decode(block).encode()
         if self._separator == " " and (b"  " in block or block.startswith(b" ") or b"\n " in block):
             block = _BLANKS.sub(b"", block)

@@ -50,7 +50,7 @@ class _Document:
         elif is_packing_damaged:
             self.damage = "Its packing is damaged."
         elif self.state["n_unclosed"]:
-            self.damage = f"{self.state['n_unclosed']} points have no closing tag."
+            self.damage = f"Points with no closing tag: {self.state['n_unclosed']:,}."
         elif self.state["has_strays"]:
             self.damage = "There is content after the closing tag."
         return self

@@ -60,4 +60,4 @@ def _geojson(features: list[dict[str, Any]], member: Member, options: SourceOpti
     about = {"source_file": member.name, "source_format": "geojson", "time_is_relative": maker.clock.is_relative}
     yield from gather([maker.points(batch)], about, member.budget.limits.max_points_per_trace)
     if n_bad := len(features) - len(rows) + maker.n_bad_rows:
-        yield Refusal(f"{n_bad:,} features are not points of a trace.", Reason.BAD_ROWS, member.name, n_bad)
+        yield Refusal(f"Features that are no point of a trace: {n_bad:,}.", Reason.BAD_ROWS, member.name, n_bad)

@@ -18,7 +18,7 @@ class Format:
     n_title_lines: int = 0
     metres_per_ele: float = 1.0
     missing_ele: float | None = None
-    polyline_step_s: int | None = None  # `point` holds a whole trip, with a fix this often
+    polyline_step_s: int = 0  # if set, `point` holds a whole trip, with a fix this often
     is_visits: bool = False  # an id is a person, and a row may name a place
 
 

@@ -1,5 +1,7 @@
 """Turns a table's cells into points: `time_us`, `lon`, `lat`, and those of `ele`, `id`, `person`, `mode`, `place`."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,25 +29,31 @@ class PointMaker:
         if self._format.is_visits and "id" in self._roles:
             self._roles.setdefault("person", self._roles.pop("id"))
         lon, lat, _ = self._positions(sample)
-        if len(lon) and np.isnan(lon + lat).all() and len(sample) < 1000:
+        given = self._label(sample, "lon" if "lon" in self._roles else "point") if np.isnan(lon + lat).all() else []
+        if len(lon) and len(given) and pc.any(pc.match_substring_regex(given, r"\d")).as_py():
             raise Refusal("No row has a position that can be read: check --columns.", needs_user=True)
         coordinates.check_axes(lon, lat)
 
     def _time_cells(self, batch: pa.Table) -> pa.Array:
-        return self._cells(batch, "time", " ")
+        *dates, clock = (batch[str(index)].combine_chunks() for index in self._roles["time"])
+        if not dates:
+            return clock
+        padded = pc.utf8_lpad(_trimmed(clock), 6, "0")  # 90559 is 09:05:59
+        clock = pc.if_else(pc.utf8_is_digit(padded), padded, _trimmed(clock))
+        return pc.binary_join_element_wise(*map(_trimmed, dates), clock, " ")
 
     def infer_clock(self, sample: pa.Table) -> clocks.Clock:
         name = " + ".join(self._layout.names[index] for index in self._roles["time"])
         return clocks.infer_clock(self._time_cells(sample), name, self._layout.options)
 
     def refuse_if_order_matters(self, batch: pa.Table) -> None:
-        if self.clock.order is None:
+        if self.clock.is_ambiguous:
             clocks.refuse_if_order_matters(self._time_cells(batch))
 
     def points(self, batch: pa.Table) -> pa.Table:
         labels = {role: self._label(batch, role) for role in ("id", "person", "mode", "place") if role in self._roles}
         key = labels.get("id", labels.get("person"))
-        columns = {"time_us": self.clock.convert(self._time_cells(batch), key), **labels}
+        columns: dict[str, Any] = {"time_us": self.clock.convert(self._time_cells(batch), key), **labels}
         if "ele" in self._roles:
             ele = cells.numbers(self._cells(batch, "ele"))
             columns["ele"] = np.where(ele == self._format.missing_ele, np.nan, ele * self._format.metres_per_ele)
@@ -55,12 +63,12 @@ class PointMaker:
             self.n_bad_rows += len(batch) - len(np.unique(rows))
             points, batch = points.take(rows), batch.take(rows)
             start_us = points["time_us"].to_numpy()
-            offset_us = (np.arange(len(rows)) - np.searchsorted(rows, rows)) * self._format.polyline_step_s * 1_000_000
+            offset_us = (np.arange(len(rows)) - np.searchsorted(rows, rows)) * self._format.polyline_step_s * 10**6
             points = points.set_column(0, "time_us", [np.where(start_us == NO_TIME, NO_TIME, start_us + offset_us)])
         points = points.append_column("lon", [lon]).append_column("lat", [lat])
 
         # A row with neither a time nor a position is a repeated header, a total or a note, and no fix of any trace.
-        is_bad = (points["time_us"].to_numpy() == NO_TIME) & np.isnan(lon + lat)
+        is_bad = (points["time_us"].to_numpy() == NO_TIME) & ~coordinates.is_on_globe(lon, lat)
         if key is not None:
             is_bad |= pc.binary_length(points["id" if "id" in labels else "person"]).to_numpy() == 0
         if not is_bad.any():
@@ -69,9 +77,9 @@ class PointMaker:
         self.n_bad_rows += int(np.any(is_filled, axis=0).sum())
         return points.filter(~is_bad)
 
-    def _cells(self, batch: pa.Table, role: str, joint: str = "/") -> pa.Array:
+    def _cells(self, batch: pa.Table, role: str) -> pa.Array:
         parts = [batch[str(index)].combine_chunks() for index in self._roles[role]]
-        return pc.binary_join_element_wise(*map(cells.as_text, parts), joint) if len(parts) > 1 else parts[0]
+        return pc.binary_join_element_wise(*map(cells.as_text, parts), "/") if len(parts) > 1 else parts[0]
 
     def _label(self, batch: pa.Table, role: str) -> pa.Array:
         return _trimmed(self._cells(batch, role))
@@ -96,7 +104,7 @@ class PointMaker:
         """A date column was paired with the time by its name alone. The time may be whole without it."""
         if len(self._roles["time"]) == 2 and "time" not in self._layout.options.chosen_columns:
             clock = sample[str(self._roles["time"][1])].combine_chunks()
-            if not (cells.times(clock, cells.DAY_FIRST)[1] & cells.HAS_NO_DATE).any():
+            if not clocks.is_time_of_day(clock):
                 self._roles["time"] = self._roles["time"][1:]
 
     def _drop_false_labels(self, sample: pa.Table) -> None:

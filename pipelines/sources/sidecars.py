@@ -28,6 +28,10 @@ _WORLDTRACE_FILE = re.compile(r"(.*/)Trajectory(\.zip!|/).*?([^/!]+)\.csv", re.I
 _MAX_SIDECAR_BYTES = 16 << 20
 
 
+def is_sidecar(url: str) -> bool:
+    return url.endswith("/Meta.zip") and storage.exists(url.removesuffix("Meta.zip") + "Trajectory.zip")
+
+
 class Sidecars:
     """Finds and keeps those of one task's files. An archive is searched apart, since they may come last in it."""
 

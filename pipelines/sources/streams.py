@@ -5,7 +5,6 @@ import codecs
 import io
 import lzma
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
@@ -15,7 +14,7 @@ from isal import igzip_lib
 from worldtrace.pipelines import storage
 
 CHUNK_BYTES = 256 << 10  # stays in the processor's cache between unpacking and parsing
-DAMAGE_ERRORS = (EOFError, OSError, lzma.LZMAError, zlib.error, igzip_lib.IsalError, zipfile.BadZipFile)
+DAMAGE_ERRORS: tuple[Any, ...] = (EOFError, OSError, lzma.LZMAError, igzip_lib.IsalError, zipfile.BadZipFile)
 _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[], Any]] = {
     (b"\x1f\x8b",): lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP),
     tuple(b"BZh%d" % level for level in range(1, 10)): bz2.BZ2Decompressor,
@@ -43,6 +42,11 @@ class _StoredFile(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = 0) -> int:
         return self._file.seek(offset, whence)
+
+    def close(self) -> None:
+        if hasattr(self, "_file"):  # it is also called after a failed open
+            self._file.close()
+        super().close()
 
     def readable(self) -> bool:
         return True

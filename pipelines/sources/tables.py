@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import PurePosixPath
 from typing import Any
 
 import pyarrow as pa
 
 from worldtrace.pipelines.sources.archives import WHOLE, Member
+from worldtrace.pipelines.sources.clocks import ambiguous_dates
 from worldtrace.pipelines.sources.delimited import DelimitedTable
 from worldtrace.pipelines.sources.gather import Fragment, gather
 from worldtrace.pipelines.sources.options import FORMATS, SourceOptions
@@ -39,16 +39,15 @@ class PointTable:
     @property
     def is_settled(self) -> bool:
         """Whether the sample told all, so that shares of the file can be read apart."""
-        return self._maker.clock.order is not None
+        return not self._maker.clock.is_ambiguous
 
     def read(self) -> Iterator[Trace | Refusal | Fragment]:
         member = self._member
         table_name = _PART_FILE.sub("part-*", member.name)
         is_whole = member.share == WHOLE and table_name == member.name
-        batches = self._settled_batches()
         held: list[pa.Table] = []
         n_held = n_fragments = 0
-        for batch in batches:
+        for batch in self._settled_batches():
             held.append(self._maker.points(batch))
             n_held += len(held[-1])
             if n_held >= ROWS_IN_MEMORY:
@@ -65,21 +64,24 @@ class PointTable:
                 yield member.refusal("The file is cut short or damaged. Its rows up to there were read.")
         if n_bad := self._source.n_bad_rows + self._maker.n_bad_rows:
             part = "" if member.share == WHOLE else f" of part {member.share.index + 1} of {member.share.n_shares}"
-            detail = f"{n_bad:,} rows{part} have no id, neither time nor position, or the wrong number of cells."
+            detail = f"Rows{part} with no id, no fix or the wrong number of cells: {n_bad:,}."
             about = {"source_format": self._source.layout.options.format}
             yield Refusal(detail, Reason.BAD_ROWS, member.name, n_bad, about=about)
 
     def _settled_batches(self) -> Iterator[pa.Table]:
         """Looks ahead for a date that shows whether the day or the month comes first."""
-        held = [self._sample] if self._member.share == WHOLE else []
-        while not self.is_settled and sum(map(len, held)) < 5 * ROWS_IN_MEMORY:
-            if (batch := next(filter(len, self._batches), None)) is None:
-                break
+        held: list[pa.Table] = [self._sample] if self._member.share == WHOLE else []
+        while not self.is_settled and (batch := next(filter(len, self._batches), None)) is not None:
             held.append(batch)
-            self._maker.clock = self._maker.infer_clock(batch)
-        for batch in chain(held, self._batches):
+            if (clock := self._maker.infer_clock(batch)).order is not None:
+                self._maker.clock = clock
+            elif sum(map(len, held)) > 5 * ROWS_IN_MEMORY:
+                raise ambiguous_dates("its first dates")
+        for batch in held:
             self._maker.refuse_if_order_matters(batch)
-            yield batch
+        while held:
+            yield held.pop(0)
+        yield from self._batches
 
     def _fragment(self, table_name: str, number: int, points: list[pa.Table]) -> Fragment:
         position = f"{self._member.name.rpartition('/')[2]} {self._member.share.index:06} {number:06}"

@@ -9,9 +9,10 @@ NO_TIME = np.iinfo(np.int64).min
 NO_ZONE = 1 << 20
 EARLIEST_US, LATEST_US = -62_135_596_800_000_000, 253_402_300_799_999_999  # the years 1 to 9999
 
-# These allocate nothing, and counting references to their arrays would double their time.
-kernel = njit(cache=True, nogil=True, _nrt=False, error_model="numpy")
-inlined = njit(nogil=True, _nrt=False, error_model="numpy", forceinline=True)
+# These allocate nothing, so they need not count references to their arrays.
+_OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "error_model": "numpy"}
+kernel = njit(cache=True, **_OPTIONS)
+inlined = njit(forceinline=True, **_OPTIONS)
 
 _POWERS_OF_TEN = 10.0 ** np.arange(309)
 _DAYS_BEFORE_MONTH = np.array([0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365])
@@ -77,7 +78,7 @@ def read_number(text: Any, at: int) -> tuple[float, int]:
         is_negative = byte(text, at + 1) == ord("-")
         first = at + 1 + (is_negative or byte(text, at + 1) == ord("+"))
         power, at = read_digits(text, first, 0, 4)
-        if at == first:
+        if at == first or (power > 280 and not is_negative):
             return np.nan, at
         exponent += -power if is_negative else power
     scale = _POWERS_OF_TEN[min(abs(exponent), 308)]

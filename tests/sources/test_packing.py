@@ -1,0 +1,110 @@
+import bz2
+import gzip
+import lzma
+import random
+import zipfile
+
+import pytest
+
+from tests.sources.samples import drive, tarred, write, zipped
+from worldtrace.pipelines.sources import archives
+from worldtrace.pipelines.sources.archives import Share
+from worldtrace.pipelines.sources.files import FileReader
+from worldtrace.pipelines.sources.listing import list_sources
+from worldtrace.pipelines.sources.options import SourceOptions
+from worldtrace.pipelines.sources.rows import TraceRows
+from worldtrace.pipelines.sources.trace import Trace
+from worldtrace.schemas.errors import UserError
+from worldtrace.schemas.reasons import Reason
+from worldtrace.schemas.traces import Limits
+
+MEMBERS = {"a.gpx": drive(2), "README": b"Hello", "__MACOSX/._a.gpx": b"\0\5", "./b/c.gz": gzip.compress(drive(3))}
+METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+PACKINGS = [
+    *(zipped(MEMBERS, method) for method in METHODS),
+    *(module.compress(tarred(MEMBERS)) for module in (gzip, bz2, lzma)),
+    *(module.compress(drive(2)) + module.compress(drive(3)) for module in (gzip, bz2, lzma)),
+    tarred(MEMBERS),
+    gzip.compress(zipped({"inner": zipped(MEMBERS)})),
+]
+
+
+@pytest.mark.parametrize("index", range(len(PACKINGS)))
+def test_packing_is_known_by_content_and_every_member_is_read(read, index):
+    assert [(len(trace), trace.damage) for trace in read(PACKINGS[index], "a.gpx")] == [(2, None), (3, None)]
+
+
+@pytest.mark.parametrize("read_ahead_from", [0, 1 << 30])
+def test_a_cut_download_keeps_its_points(read, monkeypatch, read_ahead_from):
+    monkeypatch.setattr(archives, "_READ_AHEAD_FROM_BYTES", read_ahead_from)
+    packed = gzip.compress(tarred({"a": drive(5), "b": drive(5000)}))
+    whole, part, refusal = read(packed[: len(packed) // 2])
+    assert (len(whole), whole.damage) == (5, None)
+    assert 2000 < len(part) < 3000
+    assert "cut short" in part.damage
+    assert "cut short" in refusal.detail
+
+
+def test_a_bad_member_costs_only_itself(read):
+    packed = bytearray(zipped({"bad.gpx": drive(50), "good.gpx": drive(3)}))
+    packed[200] ^= 0xFF
+    bad, good = read(packed)
+    assert bad.source_file.endswith("!bad.gpx")
+    assert bad.damage if isinstance(bad, Trace) else bad.detail
+    assert len(good) == 3
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, lambda text: zipped({"a": text}, zipfile.ZIP_BZIP2)])
+def test_bombs_are_refused(read, pack):
+    (refusal,) = read(pack(b"<gpx>" + b"<a/>" * 200_000), limits=Limits(free_unpacked_mb=0))
+    assert (refusal.reason, "max_unpack_ratio" in refusal.detail) == (Reason.OVER_LIMIT, True)
+
+
+def test_deep_nesting_and_endless_text_are_refused(read):
+    content = drive()
+    for _ in range(6):
+        content = gzip.compress(content)
+    assert len(read(content)[0]) == 3
+    assert read(gzip.compress(content))[0].reason is Reason.OVER_LIMIT
+    assert read(gzip.compress(b"<gpx>" + b" " * (17 << 20), 1))[0].reason is Reason.OVER_LIMIT
+
+
+@pytest.mark.parametrize("pack", [zipped, tarred])
+def test_shares_of_an_archive_read_each_member_once(tmp_path, pack):
+    path = write(tmp_path / "a", pack({f"{n}.gpx": drive(n) for n in range(1, 40)}))
+    shares = [list(FileReader(SourceOptions(), Limits()).read(str(path), Share(index, 3))) for index in range(3)]
+    assert all(shares)
+    assert [len(trace) for share in shares for trace in share] == list(range(1, 40))
+
+
+def test_listing_takes_folders_and_patterns_but_no_hidden_file(tmp_path):
+    for name in ("a [1].gpx", "sub/b.gpx", "sub/.c.gpx", ".git/d.gpx", "e.gpx.partial", "lake/traces/part-1.parquet"):
+        write(tmp_path / name, "")
+    (tmp_path / "sub/circle").symlink_to(tmp_path)
+
+    def names(*locations):
+        found = list_sources([tmp_path / location for location in locations], str(tmp_path / "lake"))
+        return [(file.url.removeprefix(f"{tmp_path}/"), file.is_named) for file in found]
+
+    assert names(".", "a [1].gpx") == [("a [1].gpx", True), ("sub/b.gpx", False)]
+    assert names("s*/*.gpx") == [("sub/b.gpx", False)]
+    with pytest.raises(UserError, match="no such file"):
+        names("*.plt")
+
+
+def test_mutated_files_give_traces_or_refusals_and_never_an_error(read):
+    table = b'id,time,lon,lat,note\n1,15/03/2024 1:05:00 PM,11.5,48.1,"a"\n1,15/03/2024 1:05:01 PM,11.6,48.2,b\n'
+    seeds = [drive(), table, table.replace(b",", b" "), b"t,geometry\n1,POINT (1 2)\n", *PACKINGS]
+    generator, rows = random.Random(0), TraceRows()
+    for _ in range(1500):
+        content = bytearray(generator.choice(seeds[: generator.choice([4, len(seeds)])]))
+        for _ in range(generator.randint(1, 4)):
+            at = generator.randrange(len(content) + 1)
+            noise = generator.choice([generator.randbytes(1), b"", *(bytes([char]) for char in b'<>"\n,9!')])
+            content[at : at + generator.choice([0, 1, 1, 9])] = noise
+        items = read(content)
+        assert items
+        for item in items:
+            assert "malformed" not in getattr(item, "detail", "")
+            (rows.add if isinstance(item, Trace) else rows.add_refusal)(item)
+    assert sum(rows.take()["n_points"].to_pylist()) > 1000
