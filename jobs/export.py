@@ -3,22 +3,23 @@
 import json
 import sys
 from dataclasses import asdict
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from worldtrace.jobs import views
 from worldtrace.jobs.export_tasks import SHARD_FILES, SPANS, find_spans, write_shards
-from worldtrace.jobs.frames import group_by_file
+from worldtrace.jobs.frames import group_by_file, read_files
 from worldtrace.jobs.progress import progress
 from worldtrace.jobs.spark import enable_sedona
 from worldtrace.jobs.sql import plain_sql_errors
+from worldtrace.jobs.views import with_geometries
 from worldtrace.pipelines.lake import Lake
 from worldtrace.pipelines.sharing import folder
-from worldtrace.pipelines.sharing.request import Box, ExportRequest
+from worldtrace.pipelines.sharing.request import ExportRequest
 from worldtrace.schemas.errors import UserError
 from worldtrace.schemas.shards import SHARD_FORMAT_VERSION
 from worldtrace.schemas.trajectories import TRAJECTORIES
@@ -57,32 +58,48 @@ def export(spark: SparkSession, lake: Lake, version: int, out: str, request: Exp
 
 
 def _candidates(spark: SparkSession, lake: Lake, version: int, request: ExportRequest) -> DataFrame:
-    """Delta skips the files whose ranges rule them out."""
-    rows = views.read_version(spark, lake, TRAJECTORIES.name, version)
-    rows = rows.select("*", "_metadata.file_name", "_metadata.row_index")
-    if request.countries:
-        rows = rows.where(F.col("country").isin(*request.countries))
-    if request.box:
-        rows = rows.where(_bounds_touch(request.box))
-    if request.since:
-        rows = rows.where(F.col("start_time") >= request.since)
-    if request.before:
-        rows = rows.where(F.col("start_time") < request.before)
+    """Only the files whose ranges in the Delta log allow a match are opened."""
+    files = lake.snapshot(TRAJECTORIES.name, version).files
+    if files and request.has_conditions:
+        ranges = spark.createDataFrame(lake.file_ranges(TRAJECTORIES.name, version))
+        possible = ranges.where(_may_match(request, "min.", "max.")).select("path")
+        names = {name for (name,) in possible.collect()}
+        files = tuple(file for file in files if file.name in names)
+    rows = read_files(spark, lake, TRAJECTORIES, files).where(_may_match(request, "", ""))
     if request.curated:
         rows = rows.where("curated")
     if request.where:
         enable_sedona(spark)
         with plain_sql_errors():
-            rows = views.with_geometries(rows).where(request.where)
+            rows = with_geometries(rows).where(request.where)
     return rows
 
 
-def _bounds_touch(box: Box) -> Column:
-    west, east = F.col("min_lon"), F.col("max_lon")
-    both, either = (east >= box.west) & (west <= box.east), (east >= box.west) | (west <= box.east)
-    crosses = (west > 0) & (east < 0)  # as `west > east`, but file ranges can rule this out
-    in_longitude = both | (crosses & either) if box.west <= box.east else either | crosses
-    return in_longitude & (F.col("max_lat") >= box.south) & (F.col("min_lat") <= box.north)
+def _may_match(request: ExportRequest, low_prefix: str, high_prefix: str) -> Column:
+    """A condition on the least and greatest values of a file, or with no prefixes on a row."""
+
+    def low(name: str) -> Column:
+        return F.col(f"`{low_prefix}{name}`")
+
+    def high(name: str) -> Column:
+        return F.col(f"`{high_prefix}{name}`")
+
+    condition = F.lit(True)
+    if request.countries:
+        condition &= reduce(or_, ((low("country") <= code) & (high("country") >= code) for code in request.countries))
+    if request.since:
+        condition &= high("start_time") >= request.since
+    if request.before:
+        condition &= low("start_time") < request.before
+    if box := request.box:
+        past_west, before_east = high("max_lon") >= box.west, low("min_lon") <= box.east
+        crosses = (high("min_lon") > 0) & (low("max_lon") < 0)  # the antimeridian
+        if box.west <= box.east:
+            condition &= (past_west & before_east) | (crosses & (past_west | before_east))
+        else:
+            condition &= past_west | before_east | crosses
+        condition &= (high("max_lat") >= box.south) & (low("min_lat") <= box.north)
+    return condition
 
 
 def _sample(spans: DataFrame, request: ExportRequest) -> DataFrame:

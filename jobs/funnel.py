@@ -8,9 +8,13 @@ _TOP_REASONS = 5
 
 
 def ingest_lines(counts: Counter[str]) -> list[str]:
-    files = _notes(counts, files_known="read before", files_refused="refused")
+    files = _notes(counts, files_known="read before", files_skipped="not GPS data", files_refused="refused")
     traces = _notes(
-        counts, traces_duplicate="duplicates left out", traces_forgotten="forgotten", traces_damaged="read in part"
+        counts,
+        traces_duplicate="duplicates left out",
+        traces_forgotten="forgotten",
+        traces_damaged="read in part",
+        bad_rows="bad rows",
     )
     return [
         f"files         {counts['files']:,}{files}",

@@ -84,7 +84,7 @@ def validate(subject: str, frame: DataFrame, suite: Sequence[Rule], results: dic
     values.unpersist()
     failed = []
     for result in report.results:
-        config = result.expectation_config
+        config: Any = result.expectation_config
         name = f"{config.type} on {suite[int(config.kwargs['column'][1:])].label} of {subject}"
         results[name] = bool(result.success)
         if not result.success:

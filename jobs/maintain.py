@@ -41,8 +41,7 @@ def maintain(spark: SparkSession, lake: Lake, retain_hours: int) -> Run:
 
 def _groups(lake: Lake, table: str) -> Iterator[list[DataFile]]:
     """Small files that may share one: of the same country, where the table has countries."""
-    actions = pa.table(lake.delta(table).get_add_actions(flatten=True)).to_pylist()
-    country_of = {action["path"]: action.get("min.country") for action in actions}
+    country_of = {ranges["path"]: ranges.get("min.country") for ranges in lake.file_ranges(table).to_pylist()}
     by_country = defaultdict(list)
     for file in lake.snapshot(table).files:
         if file.size_bytes < _SMALL_BYTES:

@@ -21,7 +21,7 @@ def table_lines(result: DataFrame) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
     aligners = [str.rjust if isinstance(field.dataType, T.NumericType) else str.ljust for field in cells.schema]
     for row in (shown[0], ["-" * width for width in widths], *shown[1:]):
-        yield "  ".join(align(*cell) for align, *cell in zip(aligners, row, widths, strict=True)).rstrip()
+        yield "  ".join(align(cell, width) for align, cell, width in zip(aligners, row, widths, strict=True)).rstrip()
     if len(rows) > TABLE_ROWS:
         yield f"(the first {TABLE_ROWS} rows; --format csv gives all)"
 

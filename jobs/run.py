@@ -85,7 +85,7 @@ class Run:
     def drop_rows(self, table: Table, rows: DataFrame) -> int:
         """Rewrite files without some rows of `published` or `staged`, named by `file_name` and `row_index`."""
         by_file = self.cache(group_by_file(rows))
-        n_dropped = {name: count for name, count in by_file.select("file_name", F.size("row_indexes")).collect()}
+        n_dropped = {row[0]: row[1] for row in by_file.select("file_name", F.size("row_indexes")).collect()}
         files = [file for file in (*self.added, *self.published_files(table)) if file.name in n_dropped]
         self.remove_files(files)
         if partly := [file.name for file in files if n_dropped[file.name] < file.n_rows]:

@@ -82,7 +82,7 @@ def _start(name: str, needs_s3: bool) -> SparkSession:
     conf.setAll(list(_REQUIRED.items()))
     for key, value in (_DEFAULTS | (_s3_conf() if needs_s3 else {})).items():
         conf.setIfMissing(key, value)
-    if (conf.get("spark.master") or "local").startswith("local"):
+    if _is_local(conf):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         conf.setIfMissing("spark.ui.enabled", "false")
         conf.setIfMissing("spark.driver.host", "127.0.0.1")
@@ -94,9 +94,13 @@ def _start(name: str, needs_s3: bool) -> SparkSession:
         "spark.databricks.delta.snapshotPartitions",
         "spark.sql.sources.parallelPartitionDiscovery.parallelism",
     ):
-        if not conf.contains(key) and spark.sparkContext.master.startswith("local"):
+        if not conf.contains(key) and _is_local(conf):
             spark.conf.set(key, cores)
     return spark
+
+
+def _is_local(conf: SparkConf) -> bool:
+    return (conf.get("spark.master") or "local").startswith("local")
 
 
 def _launch_local(needs_s3: bool) -> SparkConf:
@@ -137,7 +141,7 @@ def _submitted_conf(needs_s3: bool) -> SparkConf:
     urls = [path.as_uri() for path in jars.fetch(tuple(missing))]
     for url in urls:
         loader.addURL(jvm.java.net.URL(url))
-    if urls and not (conf.get("spark.master") or "local").startswith("local"):
+    if urls and not _is_local(conf):
         conf.set("spark.jars", ",".join(filter(None, [conf.get("spark.jars"), *urls])))
     return conf
 

@@ -17,17 +17,14 @@ VIEW_SOURCES = {"points": TRAJECTORIES.name, "ways": ROADS.name}
 def register(spark: SparkSession, lake: Lake, names: Collection[str]) -> None:
     """Only those named, as each Delta table takes a second or more to open. Sedona must be enabled."""
     for name in {VIEW_SOURCES.get(name, name) for name in names} & TABLES.keys():
-        table = read_version(spark, lake, name, lake.delta(name).version())
+        lake.delta(name)  # refuses a newer format
+        table = spark.read.format("delta").load(lake.table_url(name))
         if name == TRAJECTORIES.name:
             _points(table).createOrReplaceTempView("points")
             table = with_geometries(table)
         table.createOrReplaceTempView(name)
     if "ways" in names:
         spark.sql(WAYS_VIEW_SQL).createOrReplaceTempView("ways")
-
-
-def read_version(spark: SparkSession, lake: Lake, table: str, version: int) -> DataFrame:
-    return spark.read.format("delta").option("versionAsOf", version).load(lake.table_url(table))
 
 
 def with_geometries(trajectories: DataFrame) -> DataFrame:
@@ -53,6 +50,7 @@ def _points(trajectories: DataFrame) -> DataFrame:
     zipped = trajectories.select(*kept, *(F.expr(expression).alias(name) for name, expression in arrays.items()))
     rows = zipped.select(*kept, F.posexplode(F.arrays_zip(*arrays)).alias("second", "point"))
     step = _east_north_m("from_lon", "from_lat", "to_lon", "to_lat")
+    offset = _east_north_m("lon_e6", "lat_e6", "matched_lon_e6", "matched_lat_e6")
     return rows.select(*kept, "second", "point.*").selectExpr(
         "trajectory_id",
         "timestampadd(SECOND, second, start_time) AS time",
@@ -63,7 +61,7 @@ def _points(trajectories: DataFrame) -> DataFrame:
         "matched_lon_e6 / 1e6 AS matched_lon",
         "matched_lat_e6 / 1e6 AS matched_lat",
         "way_id",
-        f"rint(hypot({_east_north_m('lon_e6', 'lat_e6', 'matched_lon_e6', 'matched_lat_e6')}) * 100) / 100 AS distance_m",
+        f"rint(hypot({offset}) * 100) / 100 AS distance_m",
         f"rint(hypot({step}) * 100) / 100 AS speed_mps",
         f"IF(hypot({step}) > 0, pmod(rint(degrees(atan2({step})) * 10), 3600) / 10, NULL) AS heading_deg",
         "confidence_pct / 1e2 AS confidence",

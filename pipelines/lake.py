@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.parquet as pq
 
 from worldtrace.pipelines import storage
 from worldtrace.schemas.errors import UserError
-from worldtrace.schemas.tables import LAKE_FORMAT_PROPERTY, LAKE_FORMAT_VERSION
+from worldtrace.schemas.tables import LAKE_FORMAT_PROPERTY, LAKE_FORMAT_VERSION, TABLES
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
@@ -37,8 +38,8 @@ class Lake:
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.url = storage.normalize(location)
-        if os.path.isfile(self.url):
-            raise UserError(f"{location} is a file; a lake is a folder")
+        if file := next(filter(Path.is_file, (Path(self.url), *Path(self.url).parents)), None):
+            raise UserError(f"{file} is a file; a lake is a folder")
 
     def table_url(self, table: str) -> str:
         return f"{self.url}/{table}"
@@ -80,6 +81,12 @@ class Lake:
         actions = pa.table(delta.get_add_actions()).sort_by("path")
         columns = (actions[name].to_pylist() for name in ("path", "size_bytes", "num_records"))
         return Snapshot(delta.version(), tuple(DataFile(table, *values) for values in zip(*columns, strict=True)))
+
+    def file_ranges(self, table: str, version: int | None = None) -> pa.Table:
+        """Each file's `path`, with `min.COLUMN` and `max.COLUMN` for the table's indexed columns."""
+        actions = pa.table(self.delta(table, version).get_add_actions(flatten=True))
+        indexed = (column.name for column in TABLES[table].columns if column.indexed)
+        return actions.select(["path", *(f"{end}.{name}" for name in indexed for end in ("min", "max"))])
 
     def open(self, file: DataFile) -> pq.ParquetFile:
         filesystem, path = storage.resolve(self.file_url(file))

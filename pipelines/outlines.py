@@ -9,8 +9,8 @@ import pyarrow as pa
 from worldtrace.pipelines import storage
 from worldtrace.schemas.errors import UserError
 
-_CODE_PROPERTIES = ("iso_a2", "iso_a2_eh", "iso3166-1-alpha-2", "iso3166-1", "iso2", "country", "country_code", "code")
-_CODE_PROPERTIES += ("iso_a3", "iso3", "adm0_a3")
+_CODE_PROPERTIES = ["iso_a2", "iso_a2_eh", "iso3166-1-alpha-2", "iso3166-1", "iso2", "country", "country_code", "code"]
+_CODE_PROPERTIES += ["iso_a3", "iso3", "adm0_a3"]
 
 
 def read_outlines(location: str) -> pa.Table:

@@ -1,7 +1,7 @@
 """Exported shards: `data/split=SPLIT/country=CC/part-N.parquet` files, listed in a manifest.
 
-The manifest is JSON: `format_version`, `layout`, `table_version`, and `files`, each with `path` (relative to the export),
-`split`, `country`, `n_trajectories`, `n_points`, `bytes` and `sha256`.
+The manifest is JSON: `format_version`, `layout`, `table_version`, and `files`, each with `path` (relative to the
+export), `split`, `country`, `n_trajectories`, `n_points`, `bytes` and `sha256`.
 """
 
 from dataclasses import replace

@@ -64,10 +64,13 @@ def is_curated(piece: Piece, settings: Settings) -> bool:
     if _stops(piece, settings, settings.enrich.curated_max_stop_s).any():
         return False
     east_m, north_m = _plane_m(piece)
-    cells = (east_m // _REVISIT_CELL_M) * 2**20 + north_m // _REVISIT_CELL_M
-    order = np.argsort(cells, kind="stable")
-    along_m = np.append(0, np.cumsum(piece.steps_m))[order]
-    return not ((np.diff(cells[order]) == 0) & (np.diff(along_m) > _REVISIT_AFTER_M)).any()
+    along_m = np.append(0, np.cumsum(piece.steps_m))
+    for shift in (0, 0.5):  # two grids, as two near points may lie either side of a line of one
+        cells = np.floor(east_m / _REVISIT_CELL_M + shift) * 2**20 + np.floor(north_m / _REVISIT_CELL_M + shift)
+        order = np.argsort(cells, kind="stable")
+        if ((np.diff(cells[order]) == 0) & (np.diff(along_m[order]) > _REVISIT_AFTER_M)).any():
+            return False
+    return True
 
 
 def _plane_m(piece: Piece) -> tuple[np.ndarray, np.ndarray]:

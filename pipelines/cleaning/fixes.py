@@ -2,8 +2,9 @@
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
-from worldtrace.pipelines.geo import distance_m
+from worldtrace.pipelines.geo import distance_m, east_north_m
 
 DAY_MS = 86_400_000
 _HARD_ACCELERATION_MPS2 = 4.0
@@ -73,32 +74,40 @@ def spikes(
     """Short runs of fixes that leave the track and return, or one fix without which a step keeps the speed limit."""
     n = len(seconds)
     spike = np.zeros(n, np.bool_)
-    before, first = 0, 1
+    earlier, before, first = 0, 0, 1  # two good fixes, and the one in question
     while first < n - 1:
         resume = first
-        in_m = distance_m(lon[before], lat[before], lon[first], lat[first])
-        in_s = seconds[first] - seconds[before]
+        in_m, in_s = abs(_step_m(lon, lat, before, first)), seconds[first] - seconds[before]
         for after in range(first + 1, min(first + max_fixes + 1, n)):
-            out_s = seconds[after] - seconds[after - 1]
-            if not (0 < in_s <= max_gap_s and 0 < out_s <= max_gap_s):
+            if not (0 < in_s <= max_gap_s and 0 < seconds[after] - seconds[after - 1] <= max_gap_s):
                 break
-            bridge_m = distance_m(lon[before], lat[before], lon[after], lat[after])
-            bridge_s = seconds[after] - seconds[before]
+            bridge, bridge_s = _step_m(lon, lat, before, after), seconds[after] - seconds[before]
+            if 0 < seconds[before] - seconds[earlier] <= max_gap_s:
+                # The good fix ahead of a stray looks like a detour too, but it goes on as the vehicle did.
+                velocity = _step_m(lon, lat, earlier, before) / (seconds[before] - seconds[earlier])
+                if abs(_step_m(lon, lat, before, first) / in_s - velocity) <= abs(bridge / bridge_s - velocity):
+                    continue
             away = True
             for fix in range(first, after):
-                to_m = distance_m(lon[before], lat[before], lon[fix], lat[fix])
-                back_m = distance_m(lon[fix], lat[fix], lon[after], lat[after])
-                to_s, back_s = seconds[fix] - seconds[before], seconds[after] - seconds[fix]
-                drivable_m = _HARD_ACCELERATION_MPS2 * to_s * back_s
-                too_fast = in_m > max_speed_mps * in_s and bridge_m <= max_speed_mps * bridge_s
-                if to_m + back_m - bridge_m <= min_detour_m + drivable_m and not (too_fast and after == first + 1):
-                    away = False
-                    break
+                detour_m = abs(_step_m(lon, lat, before, fix)) + abs(_step_m(lon, lat, fix, after)) - abs(bridge)
+                drivable_m = (
+                    _HARD_ACCELERATION_MPS2 * (seconds[fix] - seconds[before]) * (seconds[after] - seconds[fix])
+                )
+                away &= detour_m > min_detour_m + drivable_m
+            if after == first + 1 and abs(bridge) <= max_speed_mps * bridge_s:
+                out_mps = abs(_step_m(lon, lat, first, after)) / (bridge_s - in_s)
+                away |= max(in_m / in_s, out_mps) > max_speed_mps
             if away:
                 resume = after
-                break
-            if after == first + 1 and in_m < min_detour_m / 2:  # no spike starts with so small a step
+            if away or in_m < min_detour_m / 2:  # no longer spike starts with so small a step
                 break
         spike[first:resume] = True
-        before, first = resume, resume + 1
+        earlier, before, first = before, resume, resume + 1
     return spike
+
+
+@register_jitable
+def _step_m(lon: np.ndarray, lat: np.ndarray, start: int, end: int) -> complex:
+    """East and north as one number."""
+    east_m, north_m = east_north_m(lon[start], lat[start], lon[end], lat[end])
+    return complex(east_m, north_m)

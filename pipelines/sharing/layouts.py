@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from worldtrace.pipelines.arrays import split_lists
+from worldtrace.pipelines.arrays import ranges, split_lists
 from worldtrace.pipelines.cleaning.pieces import MISSING_I32, Piece, summarize
 from worldtrace.pipelines.geo import distance_m
 from worldtrace.pipelines.trajectory_rows import match_quality
@@ -54,7 +54,7 @@ def to_shards(rows: pa.Table, firsts: np.ndarray, lengths: np.ndarray) -> pa.Tab
 def _cut(lists: pa.ListArray, firsts: np.ndarray, lengths: np.ndarray) -> pa.ListArray:
     lengths = np.where(lists.is_null().to_numpy(zero_copy_only=False), 0, lengths)
     offsets = np.append(0, np.cumsum(lengths)).astype(np.int32)
-    taken = np.arange(offsets[-1]) + np.repeat(lists.offsets.to_numpy()[:-1] + firsts - offsets[:-1], lengths)
+    taken = ranges(lists.offsets.to_numpy()[:-1] + firsts, lengths)
     return pa.ListArray.from_arrays(offsets, lists.values.take(taken), mask=lists.is_null())
 
 
@@ -90,7 +90,7 @@ def _to_geoparquet(shards: pa.Table) -> pa.Table:
 def _to_official_points(shards: pa.Table) -> pa.Table:
     lengths = shards["n_points"].to_numpy()
     row_of_point = np.repeat(np.arange(len(lengths)), lengths)
-    seconds = np.arange(len(row_of_point)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    seconds = ranges(np.zeros_like(lengths), lengths)
     has_match = pa.array(np.repeat(shards["way_id"].is_valid().to_numpy(), lengths))
 
     def flat(name: str) -> pa.Array:

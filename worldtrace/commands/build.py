@@ -21,9 +21,9 @@ def run(args: argparse.Namespace) -> None:
     from worldtrace.jobs.roads import check_road_files
     from worldtrace.jobs.spark import spark_session
     from worldtrace.pipelines.lake import Lake
-    from worldtrace.schemas.settings import load_settings
 
-    lake, settings, outlines = Lake(args.lake), load_settings(args.settings), process.outlines_of(args)
+    lake = Lake(args.lake)
+    settings, outlines = process.check_process_arguments(args)
     if args.roads and args.no_roads:
         raise UserError("give --roads or --no-roads, not both")
     if not (args.roads or args.no_roads or any(map(lake.has_rows, ("roads", "trajectories")))):

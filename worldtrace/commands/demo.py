@@ -26,6 +26,7 @@ def run(args: argparse.Namespace) -> None:
         ["simulate", "--fixes", 1_000_000, "--hz", 10, "--seed", 1, "--out", drives],
         ["build", drives, "--roads", drives / "town.osm.pbf", "--lake", lake],
         ["sql", _QUERY, "--lake", lake],
+        ["report", "--lake", lake, "--out", args.out / "report.html"],
     ):
         words = list(map(str, step))
         print(f"\n$ worldtrace {shlex.join(words)}", flush=True)

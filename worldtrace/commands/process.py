@@ -1,12 +1,15 @@
 """`worldtrace process`."""
 
 import argparse
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from worldtrace.commands import options
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from worldtrace.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,19 +23,24 @@ def add_process_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-roads", action="store_true", help="keep trajectories without matching them")
 
 
-def outlines_of(args: argparse.Namespace) -> "pa.Table | None":
+def check_process_arguments(args: argparse.Namespace) -> tuple["Settings", "pa.Table | None"]:
+    """The settings and the country outlines, or an error before Spark starts."""
     from worldtrace.pipelines.outlines import read_outlines
+    from worldtrace.schemas.settings import load_settings
 
-    return read_outlines(args.countries) if args.countries else None
+    settings = load_settings(args.settings)
+    if settings.match.engine == "fmm" and find_spec("fastmm") is None:
+        raise ModuleNotFoundError(name="fastmm")
+    return settings, read_outlines(args.countries) if args.countries else None
 
 
 def run(args: argparse.Namespace) -> None:
     from worldtrace.jobs.funnel import process_lines
     from worldtrace.jobs.process import process
     from worldtrace.jobs.spark import spark_session
-    from worldtrace.schemas.settings import load_settings
 
-    lake, settings, outlines = options.existing_lake(args), load_settings(args.settings), outlines_of(args)
+    lake = options.existing_lake(args)
+    settings, outlines = check_process_arguments(args)
     with spark_session("process", lake.url) as spark:
         done = process(spark, lake, settings, outlines, args.no_roads)
     print(*process_lines(done.counts), sep="\n")
