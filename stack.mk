@@ -16,7 +16,8 @@ test-stack: setup-airflow $(STACK_TOOLS)/installed ## test with Airflow, a Spark
 
 $(AIRFLOW_VENV)/installed: airflow_dags/requirements.txt airflow_dags/constraints.txt | $(VENV)/bin/uv
 	$(VENV)/bin/uv venv --quiet --clear --python $(VENV)/bin/python $(AIRFLOW_VENV)
-	$(VENV)/bin/uv pip install --quiet --python $(AIRFLOW_VENV) --requirements $< --constraints airflow_dags/constraints.txt
+	$(VENV)/bin/uv pip install --quiet --python $(AIRFLOW_VENV) --compile-bytecode \
+		--requirements $< --constraints airflow_dags/constraints.txt
 	@touch $@
 
 airflow-constraints: | $(VENV)/bin/uv ## pin Airflow's dependencies anew

@@ -51,10 +51,19 @@ echo "Setting up Airflow; its log is $log"
 {
     "$airflow" db migrate &&
         "$airflow" pools import "$root/airflow_dags/pools.json" &&
-        "$airflow" connections import --overwrite "$AIRFLOW_HOME/connections.json"
+        "$airflow" connections import --overwrite "$AIRFLOW_HOME/connections.json" &&
+        "$airflow" dags reserialize # so that no DAG misses the first update of an asset
 } >"$log" 2>&1 || { tail -n 20 "$log" >&2; exit 1; }
 
-trap 'kill $(jobs -p) 2>/dev/null; wait' EXIT
+stop() { # with descendants, or the scheduler would wait hours for a running job; a retry finishes that job
+    local process children
+    for process in "$@"; do
+        children=$(pgrep -P "$process" || true)
+        kill "$process" 2>/dev/null || true
+        stop $children
+    done
+}
+trap 'stop $(jobs -p); wait' EXIT
 trap 'exit 0' INT TERM
 "$airflow" api-server >>"$log" 2>&1 &
 "$airflow" dag-processor >>"$log" 2>&1 &

@@ -20,6 +20,7 @@ from worldtrace_common import (
 )
 
 CRAWL = ["worldtrace", "crawl", "--out", LANDING_URL, *options("CRAWL")]
+MAX_MISSED = timedelta(days=14)
 
 with DAG(
     "worldtrace_watch",
@@ -36,7 +37,8 @@ def crawl(dag_run: Any = None, prev_data_interval_end_success: datetime | None =
     until = dag_run.data_interval_end or dag_run.run_after
     since = dag_run.data_interval_start or until - timedelta(days=1)
     if dag_run.run_type == "scheduled" and prev_data_interval_end_success:
-        since = min(since, prev_data_interval_end_success)  # also the days that failed or were missed
+        # Also the days that failed or were missed; within bounds, as the last success may be a backfill of long ago.
+        since = max(min(since, prev_data_interval_end_success), since - MAX_MISSED)
     return shlex.join([*CRAWL, *options("CRAWL_SELECT"), "--since", since.isoformat(), "--until", until.isoformat()])
 
 

@@ -17,6 +17,7 @@ def own_settings():
         for name in list(os.environ):
             if name.startswith(("AWS_", "AIRFLOW", "OSM_", "SPARK_", "WORLDTRACE_")) and name != "WORLDTRACE_CACHE":
                 patch.delenv(name)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each of the many processes compiles its imports
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("AWS_CONFIG_FILE", os.devnull)
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")

@@ -41,12 +41,16 @@ class Airflow:
         def has_them():
             tasks = self.call("dags/~/dagRuns/~/taskInstances?state=success&state=failed&state=up_for_retry")
             for found in tasks["task_instances"]:
-                logs = (self._home / "airflow/logs").glob(f"dag_id={found['dag_id']}/*/task_id={found['task_id']}/*")
-                assert found["state"] == "success", "".join(log.read_text()[-6000:] for log in logs)
+                assert found["state"] == "success", self._log_of(found)
             done = [(found["dag_id"], found["task_id"]) for found in tasks["task_instances"]]
             return done.count((f"worldtrace_{dag}", task)) >= count
 
-        wait_for(has_them, f"{dag}.{task} to succeed {count} times", timeout_s=420, every_s=3)
+        wait_for(has_them, f"{dag}.{task} to succeed {count} times", timeout_s=900, every_s=3)
+
+    def _log_of(self, task):
+        folder = "airflow/logs/dag_id={dag_id}/run_id={dag_run_id}/task_id={task_id}".format(**task)
+        lines = (self._home / folder / "attempt=1.log").read_text().splitlines()
+        return "\n".join(json.loads(line)["event"] for line in lines[-30:])
 
 
 @contextmanager
@@ -55,6 +59,7 @@ def airflow(home, **settings):
     settings |= {"HOME": home, "AIRFLOW_PORT": port}
     environment = os.environ | {f"WORLDTRACE_{name}": str(value) for name, value in settings.items()}
     environment["AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION"] = "true"  # the test sets the order, not the clock
+    environment["SPARK_SUBMIT_OPTS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"  # less CPU for jobs of seconds
     log = home.with_name("start.log")
     with started([ROOT / "airflow_dags/start.sh"], log, env=environment) as process:
         wait_for(lambda: "Airflow is at" in log.read_text() or process.poll() is not None, "Airflow", timeout_s=200)
@@ -68,7 +73,7 @@ def airflow(home, **settings):
 
 
 def test_the_chain_runs_from_the_trace_server_to_shards_and_a_model(tmp_path, read_table):
-    town, drives = town_and_drives(tmp_path, 12)
+    town, drives = town_and_drives(tmp_path, 13)
     yesterday = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=1)
     long_ago = datetime(2023, 6, 5, tzinfo=UTC)
     uploads = [long_ago - timedelta(hours=1), *[long_ago] * 3, long_ago + timedelta(days=1), *[yesterday] * 6]
@@ -95,14 +100,21 @@ def test_the_chain_runs_from_the_trace_server_to_shards_and_a_model(tmp_path, re
             assert sorted(osm.downloads()) == [2, 3, 4, *range(6, 12)]
 
             (home / "landing/dropped.gpx").write_bytes(drives[-1])
-            api.unpause("ingest", "process", "fetch_roads", "export", "pretrain", "watch")
-            api.call("dags/worldtrace_watch/dagRuns", "POST", logical_date=None)
+            osm.add(Trace(12, uploaded_at=datetime.now(UTC) - timedelta(seconds=5), body=drives[11]))
+            wait_for(lambda: not api.call("dags/~/dagRuns?state=running&state=queued")["dag_runs"], "calm", every_s=1)
+            api.unpause("ingest", "process", "fetch_roads", "export", "pretrain")
+            api.call("dags/worldtrace_crawl/dagRuns", "POST", logical_date=None)
             api.wait_for_successes("export", "export", 1)
             api.wait_for_successes("pretrain", "pretrain", 1)
 
+            api.call("dags/worldtrace_ingest", "PATCH", is_paused=True)
+            (home / "landing/later.gpx").write_bytes(drives[0])
+            api.unpause("watch")
+            api.wait_for_successes("watch", "announce_landing", 1)
+
     assert mirror.downloads() == ["town"]
     trajectories = read_table(Lake(home / "lake"), "trajectories")
-    assert len(set(trajectories["trace_id"].to_pylist())) == 9 + 1
+    assert len(set(trajectories["trace_id"].to_pylist())) == 10 + 1
     shards = ds.dataset(list(map(str, (home / "shards").rglob("*.parquet")))).to_table(["trajectory_id"])
     assert sorted(shards["trajectory_id"].to_pylist()) == sorted(trajectories["trajectory_id"].to_pylist())
     assert list((home / "models").glob("version-*/*.safetensors"))
