@@ -47,9 +47,7 @@ def main() -> None:
     for script, files_per_core in ((scripts.researcher, 60), (scripts.expert, 400)):
         sample = paths[:: max(1, len(paths) // (files_per_core * (os.cpu_count() or 1)))]
         theirs = scripts.fixes_per_second(script, sample)
-        print(
-            f"{script.__name__}'s script, on {len(sample)} files: {theirs:,.0f} fixes/s; ours is {rate / theirs:.1f} times"
-        )
+        print(f"{script.__name__}, {len(sample)} files: {theirs:,.0f} fixes/s; ours is {rate / theirs:.1f} times that")
 
 
 if __name__ == "__main__":

@@ -60,7 +60,8 @@ def share_read(lake: Lake, *command: object) -> str:
     opened = [size for path, size in sizes.items() if os.stat(path).st_atime]
     if not opened:
         raise SystemExit("this file system keeps no access times")
-    return f"{sum(opened) / sum(sizes.values()):.1%} of the table's bytes, {len(opened)} of {len(sizes)} files, {seconds:.0f} s"
+    share = sum(opened) / sum(sizes.values())
+    return f"{share:.1%} of the table's bytes, {len(opened)} of {len(sizes)} files, {seconds:.0f} s"
 
 
 def main(folder: Path, n_points: int = 100_000_000) -> None:

@@ -42,17 +42,22 @@ def process(
         with run.stage("clean"):
             n_tasks = min(n_files, max(2 * cores, n_files // 4))
             pieces = run.execute(by_file.repartition(n_tasks), partial(clean_traces, recipe), PIECES)
-        if n_points := run.counts["piece_points"]:
-            with run.stage("enrich" if recipe.roads is None else "match"):
-                n_tasks = max(min(2 * cores, n_points // _MIN_TASK_POINTS), math.ceil(n_points / _MAX_TASK_POINTS))
-                # The id is part of the key, so that a city with most of the pieces is still spread over all tasks.
-                order = "country", "geohash", "trajectory_id"
-                pieces = with_spatial_columns(pieces, settings.enrich.h3_resolution, outlines)
-                nearby = pieces.repartitionByRange(n_tasks, *order).sortWithinPartitions(*order)
-                run.execute(nearby, partial(match_pieces, recipe))
+        for may_cut in (True, False):  # the second round takes what the first cut out of pieces that leave the roads
+            if n_points := run.counts.pop("points_to_match", 0):
+                with run.stage("enrich" if recipe.roads is None else "match" if may_cut else "match again"):
+                    nearby = _by_place(with_spatial_columns(pieces, settings.enrich.h3_resolution, outlines), n_points)
+                    pieces = run.execute(nearby, partial(match_pieces, recipe, may_cut), PIECES)
         with run.stage("ledger"):
             gate.validate("the ledger", _unaccounted(run, due), [_BALANCE], run.quality)
     return run
+
+
+def _by_place(pieces: DataFrame, n_points: int) -> DataFrame:
+    """The id is part of the key, so that a city with most of the pieces is still spread over all tasks."""
+    cores = pieces.sparkSession.sparkContext.defaultParallelism
+    n_tasks = max(min(2 * cores, n_points // _MIN_TASK_POINTS), math.ceil(n_points / _MAX_TASK_POINTS))
+    order = "country", "geohash", "trajectory_id"
+    return pieces.repartitionByRange(n_tasks, *order).sortWithinPartitions(*order)
 
 
 def _recipe(run: Run, settings: Settings, outlines: pa.Table | None, no_roads: bool) -> Recipe:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import lru_cache, reduce
 from itertools import groupby
 from operator import itemgetter, xor
@@ -14,6 +15,7 @@ from worldtrace.pipelines import trajectory_rows
 from worldtrace.pipelines.cleaning.clean import Cleaned, clean
 from worldtrace.pipelines.cleaning.pieces import Piece
 from worldtrace.pipelines.cleaning.recording import Recording, recordings
+from worldtrace.pipelines.hashing import content_id
 from worldtrace.pipelines.lake import Lake, Snapshot
 from worldtrace.pipelines.matching.lake_matcher import LakeMatcher
 from worldtrace.pipelines.places import nearest_places
@@ -55,32 +57,33 @@ def clean_traces(recipe: Recipe, batches: Iterator[pa.RecordBatch], output: Task
                 pieces += _piece_rows(recording, cleaned, recipe.settings)
                 rejections += cleaned.rejections
                 processed.append(_processed_row(recording.trace_id, cleaned, recipe, digests))
-                output.counts.update(traces=1, fixes=len(recording.time_ms), pieces=len(cleaned.kept))
-                output.counts["piece_points"] += sum(kept.piece.n_points for kept in cleaned.kept)
+                output.counts.update(traces=1, fixes=len(recording.time_ms))
             _reject(output, rejections)
             output.write_rows(PROCESSED, processed)
-            if pieces:
-                table = pa.Table.from_pylist(pieces, _BEFORE_PLACES)
-                places = nearest_places(table["start_lon"].to_numpy(), table["start_lat"].to_numpy())
-                yield from pa.Table.from_arrays([*table.columns, *places.columns], schema=PIECES).to_batches()
+            yield from _with_places(pieces, output)
 
 
-def match_pieces(recipe: Recipe, batches: Iterator[pa.RecordBatch], output: TaskOutput) -> None:
-    """From `PIECES` with their spatial columns, in order of country, to `trajectories`."""
+def match_pieces(
+    recipe: Recipe, may_cut: bool, batches: Iterator[pa.RecordBatch], output: TaskOutput
+) -> Iterator[pa.RecordBatch]:
+    """From `PIECES` with their spatial columns, in order of country, to `trajectories`.
+
+    Of a piece that does not fit the roads, as where it leaves the map, the stretches that do are yielded as new pieces.
+    """
     settings, writer, last_country = recipe.settings, output.writer(TRAJECTORIES), None
     matcher = None if recipe.roads is None else _matcher(output.lake.url, recipe.roads, settings.match)
     for batch in batches:
-        rows, rejections = [], []
+        rows, rejections, cut_out = [], [], []
         for row in batch.to_pylist():
             piece = Piece.unpack(row["fixes"])
             if matcher is not None:
                 match = matcher.match_seconds(piece.lon, piece.lat, piece.seconds)
-                if match is None:
-                    rejections.append(Reason.NO_MAP.row(row["trace_id"], len(piece.seconds)))
-                    continue
                 row |= trajectory_rows.match_columns(piece, match)
-                if detail := trajectory_rows.misfit(row, settings.fit):
-                    rejections.append(Reason.FAR_FROM_ROADS.row(row["trace_id"], len(piece.seconds), detail))
+                detail = trajectory_rows.misfit(row, settings.fit)
+                if detail or not (match.routes or matcher.has_map(piece.lon, piece.lat, piece.seconds)):
+                    stretches = trajectory_rows.stretches_on_roads(piece, match, settings) if may_cut else []
+                    cut_out += (_stretch_row(row, piece, stretch) for stretch in stretches)
+                    rejections += _reject_rest(row["trace_id"], piece, stretches, matcher, detail)
                     continue
             rows.append(row | trajectory_rows.piece_columns(piece, settings))
             output.counts.update(trajectories=1, fixes_kept=len(piece.seconds), points=piece.n_points)
@@ -90,6 +93,37 @@ def match_pieces(recipe: Recipe, batches: Iterator[pa.RecordBatch], output: Task
                 writer.end_file()
                 last_country = country
             writer.write(trajectory_rows.to_table(list(of_country), TRAJECTORIES.arrow))
+        yield from _with_places(cut_out, output)
+
+
+def _stretch_row(row: dict[str, Any], piece: Piece, fixes: slice) -> dict[str, Any]:
+    trajectory_id = content_id(row["trajectory_id"], f"{fixes.start}-{fixes.stop}")
+    start_time = row["start_time"] + timedelta(seconds=int(piece.seconds[fixes.start]))
+    return row | {"trajectory_id": trajectory_id, "start_time": start_time} | _fix_columns(piece.part(fixes))
+
+
+def _reject_rest(
+    trace_id: str, piece: Piece, stretches: list[slice], matcher: LakeMatcher, detail: str | None
+) -> Iterator[dict[str, object]]:
+    edges = [0, *(edge for stretch in stretches for edge in (stretch.start, stretch.stop)), len(piece.seconds)]
+    for rest in (piece.part(slice(*pair)) for pair in zip(edges[::2], edges[1::2], strict=True) if pair[0] < pair[1]):
+        if matcher.has_map(rest.lon, rest.lat, rest.seconds):
+            yield Reason.FAR_FROM_ROADS.row(trace_id, len(rest.seconds), detail)
+        else:
+            yield Reason.NO_MAP.row(trace_id, len(rest.seconds))
+
+
+def _with_places(pieces: list[dict[str, Any]], output: TaskOutput) -> Iterator[pa.RecordBatch]:
+    if pieces:
+        output.counts["points_to_match"] += sum(piece["n_points"] for piece in pieces)
+        table = pa.Table.from_pylist(pieces, _BEFORE_PLACES)
+        places = nearest_places(table["start_lon"].to_numpy(), table["start_lat"].to_numpy())
+        yield from pa.Table.from_arrays([*table.columns, *places.columns], schema=PIECES).to_batches()
+
+
+def _fix_columns(piece: Piece) -> dict[str, Any]:
+    ends = piece.lon[0], piece.lat[0], piece.lon[-1], piece.lat[-1]
+    return {"fixes": piece.pack(), "n_points": piece.n_points, **dict(zip(_ENDS, ends, strict=True))}
 
 
 def _reject(output: TaskOutput, rejections: list[dict[str, Any]]) -> None:
@@ -101,10 +135,8 @@ def _reject(output: TaskOutput, rejections: list[dict[str, Any]]) -> None:
 def _piece_rows(recording: Recording, cleaned: Cleaned, settings: Settings) -> Iterator[dict[str, Any]]:
     split = trajectory_rows.split_of(recording.person_id or recording.trace_id, settings.enrich)
     for kept in cleaned.kept:
-        lon, lat = kept.piece.lon, kept.piece.lat
-        finished = kept.trajectory_id, recording.trace_id, split, kept.start_s * 10**6, kept.clock, kept.mode
-        values = *finished, cleaned.ends_e6, lon[0], lat[0], lon[-1], lat[-1], kept.piece.pack()
-        yield dict(zip(_BEFORE_PLACES.names, values, strict=True))
+        values = kept.trajectory_id, recording.trace_id, split, kept.start_s * 10**6, kept.clock, kept.mode
+        yield dict(zip(_FINISHED, (*values, cleaned.ends_e6), strict=True)) | _fix_columns(kept.piece)
 
 
 def _processed_row(

@@ -73,6 +73,20 @@ def misfit(columns: dict[str, Any], settings: FitSettings) -> str | None:
     return None
 
 
+def stretches_on_roads(piece: Piece, match: Match, settings: Settings) -> list[slice]:
+    """The fixes of each matched stretch that is large enough to stand alone."""
+    on_road = np.flatnonzero(match.way_id[piece.seconds] != -1)
+    breaks = np.flatnonzero(np.diff(piece.seconds[on_road]) > settings.cuts.max_gap_s) + 1
+    limits = settings.filters
+    return [
+        slice(int(fixes[0]), int(fixes[-1]) + 1)
+        for fixes in np.split(on_road, breaks)
+        if len(fixes) > 1
+        and piece.seconds[fixes[-1]] - piece.seconds[fixes[0]] + 1 >= limits.min_points
+        and piece.steps_m[fixes[0] : fixes[-1]].sum() >= limits.min_length_m
+    ]
+
+
 def to_table(rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
     """Columns that the rows lack are null."""
     columns = []

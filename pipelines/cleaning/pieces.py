@@ -34,6 +34,10 @@ class Piece:
         """Once its gaps are filled."""
         return int(self.seconds[-1]) + 1
 
+    def part(self, fixes: slice) -> "Piece":
+        seconds = self.seconds[fixes]
+        return Piece(seconds - seconds[0], self.lon_e6[fixes], self.lat_e6[fixes], self.ele_dm[fixes])
+
     def pack(self) -> bytes:
         return np.array([self.seconds, self.lon_e6, self.lat_e6, self.ele_dm], np.int32).tobytes()
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from worldtrace.pipelines.lake import Lake, Snapshot
 from worldtrace.pipelines.matching.fixes import has_map, make_fixes
-from worldtrace.pipelines.matching.graph import CACHE_SEGMENTS, TileCache
+from worldtrace.pipelines.matching.graph import CACHE_SEGMENTS, RoadGraph, TileCache
 from worldtrace.pipelines.matching.matcher import make_engine, match_fixes
 from worldtrace.pipelines.matching.result import Match
 from worldtrace.pipelines.roads.lake_tiles import LakeTiles
@@ -21,12 +21,14 @@ class LakeMatcher:
         self._cache = TileCache(LakeTiles(lake, roads).read, max_segments)
         self._engine = make_engine(settings)
 
-    def match_seconds(self, lon: np.ndarray, lat: np.ndarray, seconds: np.ndarray) -> Match | None:
-        """An entry for each second of a piece whose fixes lie on whole seconds from 0, or None with no map here."""
-        slots = np.array(seconds, np.int64)
+    def match_seconds(self, lon: np.ndarray, lat: np.ndarray, seconds: np.ndarray) -> Match:
+        """An entry for each second of a piece whose fixes lie on whole seconds from 0."""
+        return match_fixes(self._engine, *self._graph_and_fixes(lon, lat, seconds), np.array(seconds, np.int64))
+
+    def has_map(self, lon: np.ndarray, lat: np.ndarray, seconds: np.ndarray) -> bool:
+        """Whether there are roads anywhere near most of these fixes."""
+        return has_map(*self._graph_and_fixes(lon, lat, seconds))
+
+    def _graph_and_fixes(self, lon: np.ndarray, lat: np.ndarray, seconds: np.ndarray) -> tuple[RoadGraph, np.ndarray]:
         lon, lat, seconds = (np.array(values, np.float64) for values in (lon, lat, seconds))
-        graph = self._cache.graph_with(tiles_near(lon, lat, seconds).tolist())
-        fixes = make_fixes(lon, lat, seconds)
-        match = match_fixes(self._engine, graph, fixes, slots)
-        is_mostly_matched = 2 * np.count_nonzero(match.is_matched) > len(match.way_id)
-        return match if is_mostly_matched or has_map(graph, fixes) else None
+        return self._cache.graph_with(tiles_near(lon, lat, seconds).tolist()), make_fixes(lon, lat, seconds)

@@ -43,7 +43,7 @@ def city(samples: Sequence[Sample]) -> str:
     extent = [(middle - reach_m, middle + reach_m) for middle in (low + high) / 2]
     figure = Figure(figsize=(4, 4), facecolor=_NIGHT)
     axes = figure.add_axes((0, 0, 1, 1))
-    axes.hist2d(east_m, north_m, 300, extent, cmin=1, cmap="autumn", norm=LogNorm())
+    axes.hist2d(east_m, north_m, 300, range=extent, cmin=1, cmap="autumn", norm=LogNorm())
     axes.text(0.02, 0.02, f"{2 * reach_m / 1000:.1f} km across", color="0.8", fontsize=9, transform=axes.transAxes)
     axes.axis("off")
     return _data_url(figure)

@@ -52,7 +52,7 @@ def inputs(tmp_path_factory):
     (files := folder / "files").mkdir()
     for name, content in {
         "oslo": drive(varying(200))[np.r_[0:100, 110:200]].gpx(),
-        "hanoi": drive(varying(200), origin=HANOI).gpx(),
+        "hanoi": drive(varying(1000), origin=HANOI).gpx(),
         "field": drive(varying(100), origin=(OSLO[0], OSLO[1] + 0.0012)).gpx(),
         "walk": drive(varying(300, 1.3)).gpx(),
         "junk": b"<html>Not found</html>",

@@ -3,11 +3,13 @@ from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
 from tests.lake.conftest import HANOI, N_TOWN_DRIVES, write_street
 from tests.made_drives import START_S, drive, varying
+from worldtrace.pipelines.simulation.town import degrees_at
 from worldtrace.schemas.tables import TABLES
 
 
@@ -31,9 +33,9 @@ def test_every_fix_is_accounted_for(built, read_table):
     assert len(balance) == N_TOWN_DRIVES + 5
     assert set(balance.values()) == {0}
     dropped = {row["reason"]: row["n_points"] for row in read_table(built, "rejections").to_pylist()}
-    expected = {"no_map": 200, "far_from_roads": 100, "not_motorized": 300, "unreadable_file": 0}
+    expected = {"no_map": 1000, "far_from_roads": 100, "not_motorized": 300, "unreadable_file": 0}
     assert expected.items() <= dropped.items()
-    assert last_counts(built, read_table)["dropped.no_map"] == 200
+    assert last_counts(built, read_table)["dropped.no_map"] == 1000
 
 
 def test_a_trajectory_has_the_right_columns(built, read_table):
@@ -69,10 +71,19 @@ def test_a_second_run_changes_nothing(copied, inputs, run):
 
 def test_new_roads_redo_only_the_traces_on_them(copied, run, read_table, tmp_path):
     before = by_country(copied, read_table)
-    run(copied, "roads", write_street(tmp_path / "hanoi.osm", HANOI, 7))
+    middle = degrees_at(HANOI, np.array([5000]), np.array([0]))
+    run(copied, "roads", write_street(tmp_path / "hanoi.osm", (middle[0][0], middle[1][0]), 7))
     assert "1 again" in run(copied, "process")
     assert by_country(copied, read_table) == before + Counter(VN=1)
-    assert "no_map" not in read_table(copied, "rejections")["reason"].to_pylist()
+
+    # The street covers under a third of the drive, and that stretch is kept.
+    (hanoi,) = (row for row in read_table(copied, "trajectories").to_pylist() if row["country"] == "VN")
+    first = int(hanoi["start_time"].timestamp()) - START_S
+    assert hanoi["lon_e6"][0] / 1e6 == pytest.approx(drive(varying(1000), origin=HANOI).lon[first], abs=1e-6)
+    assert (hanoi["length_m"], hanoi["displacement_m"]) == pytest.approx((4000, 4000), abs=100)
+    own = [row for row in read_table(copied, "rejections").to_pylist() if row["trace_id"] == hanoi["trace_id"]]
+    assert sorted(row["n_points"] for row in own) == sorted([first, 1000 - first - hanoi["n_observed"]])
+    assert {row["reason"] for row in own} == {"no_map"}
 
 
 def test_new_settings_redo_what_they_affect(built, copied, run, read_table, contents, tmp_path):
@@ -101,5 +112,5 @@ def test_a_lake_without_roads_stays_one_and_takes_countries_from_outlines(lake, 
 def test_a_newer_format_is_refused(copied, run):
     first = Path(copied.table_url("traces"), "_delta_log", f"{0:020}.json")
     first.write_text(first.read_text().replace('"worldtrace.formatVersion":"1"', '"worldtrace.formatVersion":"2"'))
-    with pytest.raises(SystemExit, match="has format 2.*upgrade"):
+    with pytest.raises(SystemExit, match=r"has format 2.*upgrade"):
         run(copied, "process")

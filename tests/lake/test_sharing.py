@@ -40,7 +40,7 @@ def test_shards_are_listed_even_and_readable(exported, built, read_table):
     sizes = [file["n_points"] for file in files.values() if (file["split"], file["country"]) == ("train", "ES")]
     assert len(sizes) > 1
     assert max(sizes) - min(sizes) <= 2 * 240  # a drive has 240 points and is never divided
-    counted = duckdb.sql(f"SELECT count(*), sum(len(lon)) FROM '{exported}/data/*/*/*.parquet'").fetchone()
+    (counted,) = duckdb.sql(f"SELECT count(*), sum(len(lon)) FROM '{exported}/data/*/*/*.parquet'").fetchall()
     assert counted == (shards_of(exported).num_rows, sum(file["n_points"] for file in files.values()))
     assert counted[0] + manifest["n_trimmed_away"] == read_table(built, "trajectories").num_rows
     assert "OpenStreetMap contributors" in (exported / "README.md").read_text()
