@@ -41,7 +41,7 @@ def write_network(path: Path, n_nodes: int) -> None:
         for row in range(side):
             column = np.arange(0, side, 3 if row % 3 else 1)
             east_m, north_m = 57.0 * column + 160 * np.sin(row / 12), 57.0 * row + 160 * np.sin(column / 12)
-            lon, lat = degrees_at((60.0, 47.0), *([east_m, north_m] + random.normal(0, 4, (2, len(column)))))
+            lon, lat = degrees_at((60.0, 47.0), *(np.array([east_m, north_m]) + random.normal(0, 4, (2, len(column)))))
             write("n", 1 + row * side + column, " x", lon.round(7), " y", lat.round(7))
         starts = np.arange(0, side - 1, 6)
         for number, (line, along) in enumerate((line, along) for along in (1, side) for line in range(0, side, 3)):
@@ -88,27 +88,28 @@ def simulate(lake: Lake, n_drives: int) -> np.ndarray:
 
 def time_worker(lake: Lake, drives_path: Path, stride: int) -> None:
     """Runs in a process of its own, so that the peak memory is a worker's."""
-    drives = np.load(drives_path)[::stride]
+    n_drives = len(np.load(drives_path, "r"))
 
-    def points_per_s(matcher: LakeMatcher, drives: np.ndarray) -> float:
-        started_s = time.process_time()
-        for lon, lat in drives:
-            match = matcher.match_seconds(lon, lat, _SECONDS)
-            assert match is not None
-            assert match.routes
-        return drives[:, 0].size / (time.process_time() - started_s)
+    def points_per_s(matcher: LakeMatcher, chosen: np.ndarray) -> float:
+        cpu_s = 0.0
+        for batch in np.array_split(chosen, len(chosen) // 500 + 1):
+            drives = np.load(drives_path, "r")[batch]
+            started_s = time.process_time()
+            for lon, lat in drives:
+                assert matcher.match_seconds(lon, lat, _SECONDS).routes
+            cpu_s += time.process_time() - started_s
+        return len(chosen) * len(_SECONDS) / cpu_s
 
-    one_place = drives[len(drives) // 2 :][:50]
+    one_region = np.arange(n_drives // 25)  # some 40 tiles, which fit the cache
     matcher = LakeMatcher(lake, lake.snapshot("roads"), MatchSettings())
-    points_per_s(matcher, one_place)
-    loaded = points_per_s(matcher, np.tile(one_place, (100, 1, 1)))
-    matcher = LakeMatcher(lake, lake.snapshot("roads"), MatchSettings())
-    spread = points_per_s(matcher, drives)
-    status = Path("/proc/self/status").read_text()
-    peak_mb = int(status.partition("VmHWM:")[2].split()[0]) / 1e3
+    loaded = [points_per_s(matcher, one_region) for _ in range(2)][-1]
+    del matcher
+    chosen = np.arange(0, n_drives, stride)
+    spread = points_per_s(LakeMatcher(lake, lake.snapshot("roads"), MatchSettings()), chosen)
+    peak_mb = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
     print(
-        f"{len(drives):,} drives: {spread:,.0f} points per CPU second from a cold cache, {spread / loaded:.0%} of "
-        f"{loaded:,.0f} on roads already loaded; peak {peak_mb:.0f} MB, {drives.base.nbytes / 1e6:.0f} of them drives",
+        f"{len(chosen):,} drives: {spread:,.0f} points per CPU second from a cold cache, "
+        f"{spread / loaded:.0%} of {loaded:,.0f} on roads already loaded; peak memory {peak_mb:.0f} MB",
         flush=True,
     )
 
@@ -117,7 +118,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--nodes", type=int, default=20_000_000)
-    parser.add_argument("--drives", type=int, default=40_000)
+    parser.add_argument("--drives", type=int, default=80_000)
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     path, lake, drives = args.folder / "grid.osm.pbf", Lake(args.folder / "lake"), args.folder / "drives.npy"

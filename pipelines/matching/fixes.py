@@ -4,7 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from worldtrace.pipelines.matching.graph import METRES_PER_E7, RoadGraph, arcs_near, helper, kernel, metres_per_lon_e7
+from worldtrace.pipelines.matching.graph import (
+    BAND_BITS,
+    METRES_PER_E7,
+    RoadGraph,
+    arcs_near,
+    helper,
+    kernel,
+    metres_per_lon_e7,
+)
 from worldtrace.pipelines.roads.tiles import E7, reach_m, wrap_e7
 from worldtrace.schemas.roads import MAX_SEARCH_RADIUS_M
 
@@ -63,9 +71,9 @@ def _fill_fixes(lon: np.ndarray, lat: np.ndarray, seconds: np.ndarray, fixes: np
     for i in range(len(fixes)):
         fix = fixes[i]
         fix.lon_e7, fix.lat_e7, fix.seconds = np.rint(lon[i] * E7), np.rint(lat[i] * E7), seconds[i]
-        if fix.lat_e7 >> 12 != band:  # a cosine for every 45 m is plenty
-            band = fix.lat_e7 >> 12
-            scale = metres_per_lon_e7((band + 0.5) * 4096)
+        if fix.lat_e7 >> BAND_BITS != band:
+            band = fix.lat_e7 >> BAND_BITS
+            scale = metres_per_lon_e7((band + 0.5) * 2**BAND_BITS)
         fix.metres_per_lon_e7, fix.route_m, fix.confidence = scale, np.nan, 0.0
 
 

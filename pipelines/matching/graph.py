@@ -16,7 +16,9 @@ from worldtrace.pipelines.roads.road_set import RoadSet
 from worldtrace.pipelines.roads.tiles import E7, wrap_e7
 
 METRES_PER_E7 = METRES_PER_DEGREE / E7
-CACHE_SEGMENTS = 2_000_000  # about 270 MB
+CACHE_SEGMENTS = 3_000_000  # about 460 MB, of which only the part in use is touched
+BAND_BITS = 14  # one cosine serves a band of latitude 182 m wide
+_LOW_HALF = 0xFFFFFFFF
 _CELL_BITS = 14  # a cell of the spatial index is 182 m from south to north
 _N_CELL_COLUMNS = (360 * E7 >> _CELL_BITS) + 1
 
@@ -55,9 +57,9 @@ class RoadGraph:
         n_slots = 1 << max(2 * max_segments, 64).bit_length()
         self.arcs = np.zeros(2 * max_segments + 2, ARC)
         self.turn_rules = np.zeros(64, TURN_RULE)
-        self.cell_heads = np.zeros(n_slots // 4, np.int32)
+        self.cell_heads = np.zeros(n_slots // 8, np.int32)
         self.cell_entries = np.zeros(2 * max_segments + 64, CELL_ENTRY)
-        self._node_slots = np.zeros(2 * n_slots if n_slots < 3 * max_segments else n_slots, np.int32)
+        self._node_slots = np.zeros(n_slots, np.int64)
         self._used = np.array([2, 1, 1])  # arcs, cell entries, turn rules
 
     @property
@@ -146,11 +148,32 @@ def metres_per_lon_e7(lat_e7: float) -> float:
 
 
 @helper
+def _node_hash(slots: np.ndarray, node_id: int) -> tuple[int, int]:
+    """A node's first slot, and a tag that spares most looks at the arcs of other nodes."""
+    mixed = mix(node_id >> 3)  # neighbouring ids share a cache line
+    return (mixed << 3 | node_id & 7) & len(slots) - 1, (mixed >> 30 << 3 | node_id & 7) << 32
+
+
+@helper
 def _node_slot(arcs: np.ndarray, slots: np.ndarray, node_id: int) -> int:
-    slot = (mix(node_id >> 2) << 2 | node_id & 3) & len(slots) - 1  # neighbouring ids share a cache line
-    while slots[slot] and arcs[slots[slot]].node_id != node_id:
+    """The slot whose low half holds an arc leaving this node, or 0 if the node is new."""
+    slot, tag = _node_hash(slots, node_id)
+    while slots[slot] & _LOW_HALF:
+        if slots[slot] & ~_LOW_HALF == tag and arcs[slots[slot] & _LOW_HALF].node_id == node_id:
+            return slot
         slot = slot + 1 & len(slots) - 1
+    slots[slot] = tag
     return slot
+
+
+@helper
+def _join_ring(arcs: np.ndarray, slots: np.ndarray, slot: int, new: int) -> None:
+    ring = slots[slot] & _LOW_HALF
+    if ring:
+        arcs[new].sibling, arcs[ring].sibling = arcs[ring].sibling, new
+    else:
+        arcs[new].sibling = new
+        slots[slot] |= new
 
 
 @helper
@@ -176,16 +199,23 @@ def _add_arcs(
     node_id: np.ndarray,
     lon_e7: np.ndarray,
     lat_e7: np.ndarray,
-) -> None:
-    first = 0
+) -> int:
+    touched = 0
+    for node in range(len(node_id)):  # loads that wait for nothing overlap, and warm the cache for those below
+        touched |= slots[_node_hash(slots, node_id[node])[0]]
+    first, band, scale = 0, 1 << 40, 0.0
     for way in range(len(way_id)):
         way_hash = mix(way_id[way] * 256 + road_class[way] * 8 + (oneway[way] + 1) * 2 + no_access[way])
+        end_slot = _node_slot(arcs, slots, node_id[first])
         for node in range(first, first + n_nodes[way] - 1):
             if node_id[node] == node_id[node + 1]:
                 continue
             lon_a, lat_a = np.int64(lon_e7[node]), np.int64(lat_e7[node])
             lon_b, lat_b = np.int64(lon_e7[node + 1]), np.int64(lat_e7[node + 1])
-            east_m = wrap_e7(lon_b - lon_a) * metres_per_lon_e7((lat_a + lat_b) / 2)
+            if lat_a + lat_b >> BAND_BITS + 1 != band:
+                band = lat_a + lat_b >> BAND_BITS + 1
+                scale = metres_per_lon_e7((band + 0.5) * 2**BAND_BITS)
+            east_m = wrap_e7(lon_b - lon_a) * scale
             north_m = (lat_b - lat_a) * METRES_PER_E7
             length_m = max(np.sqrt(east_m * east_m + north_m * north_m), 1e-3)
             content = mix(mix(way_hash + (lon_a << 31) + lat_a) + (lon_b << 31) + lat_b)
@@ -197,24 +227,22 @@ def _add_arcs(
                 arc.length_m, arc.east, arc.north = length_m, sign * east_m / length_m, sign * north_m / length_m
                 arc.tie_break = (content >> 23 * back & 0x7FFFFF) / 0x800000
                 arc.road_class, arc.wrong_way, arc.no_access = road_class[way], oneway[way] == -sign, no_access[way]
-                arc.turn_rule, arc.sibling = 0, new + back
-            for back in range(2):
-                slot = _node_slot(arcs, slots, node_id[node + back])
-                ring = slots[slot]
-                if not back and _is_known(arcs, ring, new):
-                    break
-                if ring:
-                    arcs[new + back].sibling, arcs[ring].sibling = arcs[ring].sibling, new + back
-                else:
-                    slots[slot] = new + back
-                used[0] += 1
+                arc.turn_rule = 0
+            is_new = not _is_known(arcs, slots[end_slot] & _LOW_HALF, new)
+            if is_new:
+                _join_ring(arcs, slots, end_slot, new)
+            end_slot = _node_slot(arcs, slots, node_id[node + 1])
+            if is_new:
+                _join_ring(arcs, slots, end_slot, new + 1)
+                used[0] += 2
         first += n_nodes[way]
+    return touched  # so that the compiler keeps those loads
 
 
 @helper
 def _cell_slot(heads: np.ndarray, column: int, row: int) -> int:
     """Cells that share a slot only add arcs to look at."""
-    return mix(row) + column % _N_CELL_COLUMNS & len(heads) - 1
+    return mix(row) + (column if 0 <= column < _N_CELL_COLUMNS else column % _N_CELL_COLUMNS) & len(heads) - 1
 
 
 @helper
@@ -235,7 +263,8 @@ def _index_arcs(arcs: np.ndarray, heads: np.ndarray, entries: np.ndarray, used: 
             return a
         x, y = lon, lat
         for step in range(1, n_steps + 1):
-            x_to, y_to = lon + int(east_e7 * step / n_steps), lat + int(north_e7 * step / n_steps)
+            share = 1.0 if step == n_steps else step / n_steps
+            x_to, y_to = lon + int(east_e7 * share), lat + int(north_e7 * share)
             west, east, south, north = _cell_box(min(x, x_to), max(x, x_to), min(y, y_to), max(y, y_to))
             x, y = x_to, y_to
             for row in range(south, north + 1):
@@ -260,7 +289,7 @@ def _add_turn_rules(
     is_only: np.ndarray,
 ) -> None:
     for turn in range(len(via_node)):
-        ring = out = slots[_node_slot(arcs, slots, via_node[turn])]
+        ring = out = slots[_node_slot(arcs, slots, via_node[turn])] & _LOW_HALF
         while out:
             if arcs[out].way_id == from_way[turn] and used[2] < len(rules):
                 rule = rules[used[2]]

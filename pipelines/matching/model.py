@@ -15,14 +15,14 @@ TUNED = {
     "tail": 5.0,  # degrees of freedom of the error's t distribution
     "offset": 0.4,  # weight of a fix's distance from the road ...
     "shape": 0.75,  # ... and of how that differs from the drift of the fixes before it
-    "shape_noise": 0.6,
+    "shape_noise": 0.8,
     "drift_s": 30.0,
-    "drift_gain": 0.7,
+    "drift_gain": 0.9,
     "heading": 3.0,
     "heading_floor_m": 3.0,
     "heading_s": 5.0,
     "crawl_mps": 2.0,
-    "crawl_weight": 0.3,
+    "crawl_weight": 0.4,
     "detour_m": 6.0,  # the detour that costs 1 ...
     "detour_m_per_s": 1.5,  # ... grows with the time between fixes
     "detour_per_noise": 0.0,
@@ -30,7 +30,7 @@ TUNED = {
     "u_turn_s": 30.0,
     "shortfall": 1.0,
     "turn": 1.0,
-    "dead_end": 0.6,  # share of the U-turn penalty
+    "dead_end": 0.45,  # share of the U-turn penalty
     "wrong_way_stretch": 0.7,
     "minor_road_m": 100.0,  # the length of a minor road that costs 1 more than a main one
     "minor_road_detours": 4.0,

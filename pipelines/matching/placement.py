@@ -20,7 +20,7 @@ def lay_legs(
     arcs: np.ndarray, fixes: np.ndarray, steps: np.ndarray, states: np.ndarray, trails: np.ndarray, legs: np.ndarray
 ) -> int:
     """Write the chosen path as legs, and each step's place on them. Returns their number."""
-    n, route = 0, -1
+    n, route, moved = 0, -1, 0
     for k in range(len(steps)):
         state = states[steps[k].chosen]
         if state.kind == JOINED:
@@ -30,7 +30,7 @@ def lay_legs(
             if trails[state.trail_end - 1] != legs[n - 1].arc:  # it turned on the spot: find the farthest fix
                 parent, last = states[state.parent], legs[n - 1]
                 tip_m = parent.offset_m
-                for i in range(steps[parent.anchor].fix, steps[k].fix):
+                for i in range(steps[moved].fix, steps[k].fix):
                     along_m, across_m = along_and_across(arcs[last.arc], fixes[i])
                     if abs(across_m) < 25.0:
                         tip_m = min(max(tip_m, along_m), last.to_m)
@@ -38,6 +38,7 @@ def lay_legs(
                 n = _add_leg(arcs, legs, n, last.arc ^ 1, arcs[last.arc].length_m - tip_m, route)
             for t in range(state.trail_end - 2, state.trail_start - 1, -1):
                 n = _add_leg(arcs, legs, n, trails[t], 0.0, route)
+        moved = k if state.kind in (MOVED, JOINED) else moved
         steps[k].route_m = (
             np.nan if state.kind >= SKIPPED else legs[n - 1].route_m + state.offset_m - legs[n - 1].from_m
         )

@@ -16,7 +16,7 @@ class LakeTiles:
 
     def __init__(self, lake: Lake, snapshot: Snapshot) -> None:
         self._open = lru_cache(16)(lake.open)
-        self._read_group = lru_cache(16)(self._read_group_uncached)
+        self._read_group = lru_cache(64)(self._read_group_uncached)  # about a megabyte each
         self._files = snapshot.files
         groups = []
         for index, file in enumerate(self._files):

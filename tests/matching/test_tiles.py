@@ -111,14 +111,15 @@ def test_filled_seconds_follow_the_route_round_a_corner(tmp_path, engine):
 def test_no_map_is_told_from_no_match(tmp_path):
     matcher = lake_matcher(tmp_path, [Scene(tmp_path, {1: (0, 0), 2: (1000, 0)}, {1: [1, 2]}).path])
 
-    def match(*corners):
+    def fixes(*corners):
         points = drive(*corners)
-        return matcher.match_seconds(*degrees_at(ORIGIN, *points.T), np.arange(len(points)))
+        return *degrees_at(ORIGIN, *points.T), np.arange(len(points))
 
-    assert match((0, 150), (1000, 150)).matched_share == 0
-    assert match((0, 900), (1000, 900)) is None  # the tile exists, but the extract ends
-    assert match((800, 0), (3000, 0)) is None
-    assert match((90_000, 0), (91_000, 0)) is None
+    assert matcher.match_seconds(*fixes((0, 150), (1000, 150))).matched_share == 0
+    assert matcher.has_map(*fixes((0, 150), (1000, 150)))
+    assert not matcher.has_map(*fixes((0, 900), (1000, 900)))  # the tile exists, but the extract ends
+    assert not matcher.has_map(*fixes((800, 0), (3000, 0)))
+    assert not matcher.has_map(*fixes((90_000, 0), (91_000, 0)))
 
 
 def test_tiles_near_wraps_round_the_globe_and_is_small_elsewhere():
