@@ -7,22 +7,20 @@ python -m benchmarks.ingest table [--rows N]   wall time of `ingest`, beside Spa
 import argparse
 import gzip
 import io
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import gpxpy
 import numpy as np
-import psutil
 import pyarrow as pa
 import pyarrow.csv as pacsv
 from lxml import etree
 
 import worldtrace
+from benchmarks.common import WORLDTRACE, timed
 from worldtrace.pipelines.lake import Lake
 from worldtrace.pipelines.simulation import drives, gpx_files, town
 from worldtrace.pipelines.sources.files import read_traces
@@ -93,28 +91,20 @@ def write_fleet(path: Path, n_rows: int, n_vehicles: int = 5000) -> None:
             pacsv.write_csv(pa.table(columns, list("abcd")).slice(0, n_rows - start), file, options)
 
 
-def _timed(name: str, n_rows: int, *arguments: object) -> float:
-    started_s, peak_bytes = time.monotonic(), 0
-    process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak_bytes = max(peak_bytes, sum(each.memory_info().rss for each in [process, *process.children(True)]))
-        time.sleep(0.25)
-    if process.returncode:
-        sys.exit(f"{name} failed")
-    seconds = time.monotonic() - started_s
-    print(f"{name:20}{seconds:>6.1f} s{n_rows / seconds:>12,.0f} rows/s{peak_bytes / 1e9:>6.1f} GB at most", flush=True)
+def _timed(name: str, n_rows: int, *command: object) -> float:
+    seconds, peak_gb = timed(*command)
+    print(f"{name:20}{seconds:>6.1f} s{n_rows / seconds:>12,.0f} rows/s{peak_gb:>6.1f} GB at most", flush=True)
     return seconds
 
 
 def table(folder: Path, n_rows: int) -> None:
     source, lake = folder / "fleet.csv", Lake(folder / "lake")
     write_fleet(source, n_rows)
-    ours_s = _timed("worldtrace ingest", n_rows, "-m", "worldtrace", "ingest", source, "--lake", lake.url)
+    ours_s = _timed("worldtrace ingest", n_rows, *WORLDTRACE, "ingest", source, "--lake", lake.url)
     stored = [lake.open(file).read(["n_timed"])["n_timed"].to_numpy().sum() for file in lake.snapshot("traces").files]
     if sum(stored) != n_rows:
         sys.exit(f"the lake has {sum(stored):,} of {n_rows:,} rows")
-    spark_s = _timed("Spark alone", n_rows, "-c", _SPARK_ALONE, source, folder / "parquet")
+    spark_s = _timed("Spark alone", n_rows, sys.executable, "-c", _SPARK_ALONE, source, folder / "parquet")
     print(f"ingest runs at {spark_s / ours_s:.2f} times the speed of Spark alone, start-up included")
 
 

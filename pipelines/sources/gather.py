@@ -25,7 +25,7 @@ class Fragment:
 
 def trace_keys(points: pa.Table) -> pa.DictionaryArray | None:
     """Which trace each point belongs to; None if all are one. Trip ids may start again with each person."""
-    parts = [points[name] for name in ("person", "id") if name in points.column_names]
+    parts = [points[name].fill_null("") for name in ("person", "id") if name in points.column_names]
     if not parts:
         return None
     keys = pc.binary_join_element_wise(*parts, "\0") if len(parts) > 1 else parts[0]
@@ -53,7 +53,7 @@ def gather(batches: Iterable[pa.Table], about: dict[str, Any], most_points: int)
 
 
 def _concatenate(batches: list[pa.Table]) -> pa.Table:
-    return pa.concat_tables(batches, promote_options="default")
+    return pa.concat_tables(batches, promote_options="default")  # a table's part files may differ in their columns
 
 
 def _traces(points: pa.Table, about: dict[str, Any], most_points: int) -> Iterator[Trace]:
@@ -62,7 +62,7 @@ def _traces(points: pa.Table, about: dict[str, Any], most_points: int) -> Iterat
     ends = [0, len(points)]
     if (keys := trace_keys(points)) is not None and len(keys.dictionary) > 1:
         points = points.take(pc.array_sort_indices(keys.indices))
-        ends = [0, *np.cumsum(np.bincount(keys.indices.fill_null(0).to_numpy())).tolist()]
+        ends = [0, *np.cumsum(np.bincount(keys.indices.to_numpy())).tolist()]
     time_us, lon, lat = (points[name].to_numpy() for name in ("time_us", "lon", "lat"))
     ele = points["ele"].to_numpy() if "ele" in points.column_names else np.full(len(points), np.nan)
     labels = {name: points[name].combine_chunks() for name in ("mode", "place") if name in points.column_names}

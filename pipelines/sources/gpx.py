@@ -4,6 +4,7 @@ import html
 import os
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -99,10 +100,11 @@ def _documents(member: Member, stream: streams.Stream) -> Iterator[_Document]:
 
 
 def read_traces(member: Member) -> Iterator[Trace | Refusal]:
-    """A trace per document."""
+    """A trace per document, and at most one refusal."""
+    has_refused = False
     for document in _documents(member, member.stream):
         points, state = document.points, document.state
-        about = {
+        about: dict[str, Any] = {
             "source_format": "gpx",
             "creator": document.creator,
             "damage": document.damage,
@@ -114,11 +116,16 @@ def read_traces(member: Member) -> Iterator[Trace | Refusal]:
             if state["n_tracks"] > 1 or state["n_segments"] > 1:
                 starts += (np.flatnonzero(np.diff(points["track"]) | np.diff(points["segment"])) + 1).tolist()
             arrays = points["time_us"], points["lon"], points["lat"], points["ele"]
-            yield Trace(*arrays, member.name, segment_starts=starts, **about)  # type: ignore[arg-type]
-        elif state["is_open"]:
-            yield Refusal("It is cut short before its first track point.", source_file=member.name, about=about)
-        else:
-            yield Refusal("It has no track points.", Reason.NO_TRACK_POINTS, member.name, about=about)
+            yield Trace(*arrays, member.name, segment_starts=starts, **about)
+        elif not has_refused:
+            has_refused = True
+            yield _refusal(member, bool(state["is_open"]), about)
+
+
+def _refusal(member: Member, is_cut: bool, about: dict[str, Any]) -> Refusal:
+    if is_cut:
+        return Refusal("It is cut short before its first track point.", source_file=member.name, about=about)
+    return Refusal("It has no track points.", Reason.NO_TRACK_POINTS, member.name, about=about)
 
 
 def read_gpx(path: str | os.PathLike[str]) -> pa.Table:

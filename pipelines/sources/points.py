@@ -19,13 +19,13 @@ _WKB_POINT = np.dtype([("kind", "S5"), ("x", "<f8"), ("y", "<f8")])
 class PointMaker:
     """Settles from a sample what the columns hold, or refuses the table."""
 
-    def __init__(self, layout: Layout, sample: pa.Table) -> None:
+    def __init__(self, layout: Layout, sample: pa.Table, is_part: bool = False) -> None:
         self._layout, self._format = layout, FORMATS[layout.options.format]
         self._roles = dict(layout.roles)
         self.n_bad_rows = 0
         self._drop_needless_date(sample)
         self.clock = self.infer_clock(sample)
-        self._drop_false_labels(sample)
+        self._drop_false_labels(sample, is_part)
         if self._format.is_visits and "id" in self._roles:
             self._roles.setdefault("person", self._roles.pop("id"))
         lon, lat, _ = self._positions(sample)
@@ -51,7 +51,7 @@ class PointMaker:
             clocks.refuse_if_order_matters(self._time_cells(batch))
 
     def points(self, batch: pa.Table) -> pa.Table:
-        labels = {role: self._label(batch, role) for role in ("id", "person", "mode", "place") if role in self._roles}
+        labels = {role: self._label(batch, role) for role in self._roles if role in ("id", "person", "mode", "place")}
         key = labels.get("id", labels.get("person"))
         columns: dict[str, Any] = {"time_us": self.clock.convert(self._time_cells(batch), key), **labels}
         if "ele" in self._roles:
@@ -107,14 +107,14 @@ class PointMaker:
             if not clocks.is_time_of_day(clock):
                 self._roles["time"] = self._roles["time"][1:]
 
-    def _drop_false_labels(self, sample: pa.Table) -> None:
+    def _drop_false_labels(self, sample: pa.Table, is_part: bool) -> None:
         """A column found by its name may be empty, and one named `id` may number the rows."""
         if "id" not in self._roles or "id" in self._layout.options.chosen_columns or self._format.polyline_step_s:
             return
         ids = self._label(sample, "id")
         numbers_rows = (
             plain_name(self._layout.name_of("id")) == "id"
-            and len(ids.unique()) >= len(ids) - 1 > 2
+            and len(ids.unique()) >= len(ids) - 1 > (1000 if is_part else 2)  # a small part may hold each id once
             and 20 * len(self._time_cells(sample).unique()) > len(ids)
         )
         if numbers_rows or not pc.max(pc.binary_length(ids)).as_py():

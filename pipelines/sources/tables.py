@@ -26,13 +26,14 @@ class PointTable:
 
     def __init__(self, member: Member, options: SourceOptions) -> None:
         self._member = member
+        self._name = _PART_FILE.sub("part-*", member.name)
         self._source = (ParquetTable if is_parquet(member.stream.peek(4)) else DelimitedTable)(member, options)
         self._batches = self._source.batches()
         self._sample = next(filter(len, self._batches), None)
         if self._sample is None:
             raise Refusal("It has no rows.", Reason.NO_TRACK_POINTS)
         try:
-            self._maker = PointMaker(self._source.layout, self._sample)
+            self._maker = PointMaker(self._source.layout, self._sample, self._name != member.name)
         except pa.ArrowException:
             raise Refusal("A column has a type that does not fit its role: check --columns.", needs_user=True) from None
 
@@ -43,23 +44,22 @@ class PointTable:
 
     def read(self) -> Iterator[Trace | Refusal | Fragment]:
         member = self._member
-        table_name = _PART_FILE.sub("part-*", member.name)
-        is_whole = member.share == WHOLE and table_name == member.name
+        is_whole = member.share == WHOLE and self._name == member.name
         held: list[pa.Table] = []
         n_held = n_fragments = 0
         for batch in self._settled_batches():
             held.append(self._maker.points(batch))
             n_held += len(held[-1])
             if n_held >= ROWS_IN_MEMORY:
-                yield self._fragment(table_name, n_fragments, held)
+                yield self._fragment(n_fragments, held)
                 held, n_held, n_fragments = [], 0, n_fragments + 1
         is_damaged = member.stream.is_damaged
         if is_whole and not n_fragments:
-            about = self._about(table_name) | {"damage": "The file is cut short or damaged." if is_damaged else None}
+            about = self._about() | {"damage": "The file is cut short or damaged." if is_damaged else None}
             yield from gather(held, about, member.budget.limits.max_points_per_trace)
         else:
             if held:
-                yield self._fragment(table_name, n_fragments, held)
+                yield self._fragment(n_fragments, held)
             if is_damaged:
                 yield member.refusal("The file is cut short or damaged. Its rows up to there were read.")
         if n_bad := self._source.n_bad_rows + self._maker.n_bad_rows:
@@ -83,13 +83,13 @@ class PointTable:
             yield held.pop(0)
         yield from self._batches
 
-    def _fragment(self, table_name: str, number: int, points: list[pa.Table]) -> Fragment:
+    def _fragment(self, number: int, points: list[pa.Table]) -> Fragment:
         position = f"{self._member.name.rpartition('/')[2]} {self._member.share.index:06} {number:06}"
-        return Fragment(self._about(table_name), position, pa.concat_tables(points))
+        return Fragment(self._about(), position, pa.concat_tables(points))
 
-    def _about(self, table_name: str) -> dict[str, Any]:
+    def _about(self) -> dict[str, Any]:
         format_name = self._source.layout.options.format
-        about = {"source_file": table_name, "source_format": format_name}
+        about = {"source_file": self._name, "source_format": format_name}
         if FORMATS[format_name].is_visits:  # with no column for people, a file is one
             about["person_id"] = PurePosixPath(self._member.path).name.partition(".")[0]
         return about | {"time_is_relative": self._maker.clock.is_relative}

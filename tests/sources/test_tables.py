@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.sources.samples import START, START_S, write
-from worldtrace.pipelines.sources import delimited, tables
+from worldtrace.pipelines.sources import delimited, files, tables
 from worldtrace.pipelines.sources.archives import Share
 from worldtrace.pipelines.sources.files import FileReader, read_traces
 from worldtrace.pipelines.sources.gather import gather
@@ -202,3 +202,29 @@ def test_parquet_with_typed_columns_or_a_geometry(read):
         pq.write_table(pa.table({"trip": pa.array(trips).dictionary_encode(), "ts": time, **position}), buffer)
         assert summary(read(buffer.getvalue())) == summary(read(gzip.compress(buffer.getvalue()))) == EXPECTED
     assert "damaged" in read(buffer.getvalue()[:-20])[0].detail
+
+
+def test_a_large_parquet_file_is_shared_by_row_groups(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_ARCHIVE_SHARE_BYTES", 1)
+    monkeypatch.setattr(files, "_TABLE_SHARE_BYTES", 200)
+    trips, seconds, lon, lat = zip(*FIXES, strict=True)
+    path, reader = tmp_path / "a", FileReader(SourceOptions(), Limits())
+    pq.write_table(pa.table({"trip": trips, "t": np.add(seconds, START_S), "x": lon, "y": lat}), path, row_group_size=3)
+    n_shares = reader.n_shares(str(path), path.stat().st_size, 2)
+    fragments = [item for index in range(n_shares) for item in reader.read(str(path), Share(index, n_shares))]
+    assert len(fragments) == 3
+    assert summary(gather((fragment.points for fragment in fragments), {}, 100)) == EXPECTED
+
+
+def test_part_files_are_one_table_even_with_one_row_per_id_in_each(read):
+    parts = [read("id,t,lon,lat\n" + "".join(f"{n},{n + i},1,2\n" for n in range(9)), f"part-{i}") for i in (0, 1)]
+    (unnamed,) = read("t,lon,lat\n0,1,2\n", "part-2")
+    traces = gather([*(fragment.points for (fragment,) in parts), unnamed.points], {}, 100)
+    assert [len(trace) for trace in traces] == [2] * 9 + [1]
+
+
+def test_an_endless_id_is_written_out_before_the_table_ends():
+    batch = pa.table({"time_us": np.arange(1_500_000), "lon": np.ones(1_500_000), "lat": np.ones(1_500_000)})
+    batches = iter([batch.set_column(0, "time_us", [np.arange(1_500_000) + n * 1_500_000]) for n in range(5)])
+    assert len(next(gather(batches, {}, 1_000_000))) == 900_000
+    assert len(list(batches)) == 2
