@@ -122,8 +122,7 @@ def choose_steps(fixes: np.ndarray, noise_m: float, model: Any, steps: np.ndarra
         step.weight = min(max(pace_mps / model.crawl_mps, model.crawl_weight), 1.0)
         step.memory = np.exp((fixes[last].seconds - fix.seconds) / model.drift_s) if i else 0.0
         # Time unobserved makes a detour likelier, unless the vehicle got nowhere in it, and turning round too.
-        step.detour_m = model.detour_m + model.detour_per_noise * noise_m
-        step.detour_m += min(model.detour_m_per_s * gap_s, model.detour_per_m * moved_m, 200.0)
+        step.detour_m = model.detour_m + min(model.detour_m_per_s * gap_s, model.detour_per_m * moved_m, 200.0)
         step.u_turn = model.u_turn_penalty * (0.3 + 0.7 / (1 + gap_s / model.u_turn_s))
         step.beam = model.sparse_beam + (model.beam - model.sparse_beam) * model.detour_m / step.detour_m
         n, last, gap_s = n + 1, i, 0.0

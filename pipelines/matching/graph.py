@@ -45,8 +45,9 @@ TURN_RULE = np.dtype([("to_way", "i8"), ("next", "i4"), ("is_only", "?")], align
 CELL_ENTRY = np.dtype([("arc", "i4"), ("next", "i4")])
 
 # For kernels that allocate nothing. Without reference counts, a call that passes arrays costs no more than in C.
-kernel = njit(cache=True, nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
-helper = register_jitable(_nrt=False, error_model="numpy")
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+kernel = njit(cache=True, nogil=True, **_OPTIONS)
+helper = register_jitable(**_OPTIONS)
 
 
 class RoadGraph:
@@ -210,8 +211,8 @@ def _add_arcs(
         for node in range(first, first + n_nodes[way] - 1):
             if node_id[node] == node_id[node + 1]:
                 continue
-            lon_a, lat_a = np.int64(lon_e7[node]), np.int64(lat_e7[node])
-            lon_b, lat_b = np.int64(lon_e7[node + 1]), np.int64(lat_e7[node + 1])
+            lon_a, lat_a = lon_e7[node], lat_e7[node]
+            lon_b, lat_b = lon_e7[node + 1], lat_e7[node + 1]
             if lat_a + lat_b >> BAND_BITS + 1 != band:
                 band = lat_a + lat_b >> BAND_BITS + 1
                 scale = metres_per_lon_e7((band + 0.5) * 2**BAND_BITS)
@@ -256,7 +257,7 @@ def _cell_box(west_e7: int, east_e7: int, south_e7: int, north_e7: int) -> tuple
 def _index_arcs(arcs: np.ndarray, heads: np.ndarray, entries: np.ndarray, used: np.ndarray, first: int) -> int:
     """Enter each segment in the cells along it. Returns the arc at which `entries` ran out, or 0."""
     for a in range(first, used[0], 2):
-        lon, lat = np.int64(arcs[a].lon_e7), np.int64(arcs[a].lat_e7)
+        lon, lat = arcs[a].lon_e7, arcs[a].lat_e7
         east_e7, north_e7 = wrap_e7(arcs[a + 1].lon_e7 - lon), arcs[a + 1].lat_e7 - lat
         n_steps = (max(abs(east_e7), abs(north_e7)) >> _CELL_BITS) + 1
         if used[1] + 12 * n_steps > len(entries):
@@ -361,5 +362,5 @@ def point_on(arcs: np.ndarray, a: int, offset_m: float) -> tuple[float, float]:
     """Longitude and latitude, times 10^7, at an offset along an arc."""
     start, end = arcs[a], arcs[a ^ 1]
     share = min(max(offset_m / start.length_m, 0.0), 1.0)
-    lon_e7 = start.lon_e7 + share * wrap_e7(np.int64(end.lon_e7) - start.lon_e7)
-    return wrap_e7(lon_e7), start.lat_e7 + share * (np.int64(end.lat_e7) - start.lat_e7)
+    lon_e7 = start.lon_e7 + share * wrap_e7(end.lon_e7 - start.lon_e7)
+    return wrap_e7(lon_e7), start.lat_e7 + share * (end.lat_e7 - start.lat_e7)

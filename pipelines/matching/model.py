@@ -7,43 +7,48 @@ import numpy as np
 from worldtrace.pipelines.matching.graph import helper, is_forbidden_turn
 from worldtrace.schemas.roads import ROAD_CLASS_KMH, MatchSettings
 
+# Fitted on half of the Kubicka drives and on simulated ones; `benchmarks.matching` reports the rest apart.
 TUNED = {
+    # Noise, and which fixes become steps
     "min_noise_m": 5.0,
     "noise_factor": 0.9,
-    "spacing_m": 12.0,  # between the fixes that are steps of the model
+    "spacing_m": 12.0,
     "spacing_per_noise": 2.0,
+    "crawl_mps": 2.0,  # slower than this, fixes may be drifting round a standing vehicle ...
+    "crawl_weight": 0.4,  # ... and count for as little as this
+    # A fix's position
     "tail": 5.0,  # degrees of freedom of the error's t distribution
-    "offset": 0.4,  # weight of a fix's distance from the road ...
+    "offset": 0.4,  # weight of its distance from the road ...
     "shape": 0.75,  # ... and of how that differs from the drift of the fixes before it
     "shape_noise": 0.8,
     "drift_s": 30.0,
     "drift_gain": 0.9,
+    # Its motion
     "heading": 3.0,
     "heading_floor_m": 3.0,
     "heading_s": 5.0,
-    "crawl_mps": 2.0,
-    "crawl_weight": 0.4,
-    "detour_m": 6.0,  # the detour that costs 1 ...
-    "detour_m_per_s": 1.5,  # ... grows with the time between fixes
-    "detour_per_noise": 0.0,
-    "detour_per_m": 0.35,
-    "u_turn_s": 30.0,
-    "shortfall": 1.0,
-    "turn": 1.0,
-    "dead_end": 0.45,  # share of the U-turn penalty
-    "wrong_way_stretch": 0.7,
-    "minor_road_m": 100.0,  # the length of a minor road that costs 1 more than a main one
-    "minor_road_detours": 4.0,
     "speeding": 2.0,
+    # The route between steps
+    "detour_m": 6.0,  # the detour that costs 1 ...
+    "detour_m_per_s": 1.5,  # ... grows with the time between fixes ...
+    "detour_per_m": 0.35,  # ... as far as the distance between them allows
+    "turn": 1.0,  # a right angle at a junction
+    "u_turn_s": 30.0,  # a U-turn is cheaper in a gap this long
+    "dead_end": 0.45,  # the share of its penalty that is left at one
+    "wrong_way_stretch": 0.7,
+    "minor_road_m": 100.0,  # the length of a slow road that costs 1 more than a main one
+    "minor_road_detours": 4.0,
+    # Disbelieving fixes
     "outlier": 7.5,
+    "max_skips": 8.0,
     "off_road": 7.0,
     "restart": 9.0,  # paid on leaving the roads, and again on joining them
-    "max_skips": 8.0,
-    "trouble": 14.0,  # the cost of three steps at which the search goes back for a wider look
-    "second_look_s": 45.0,
-    "second_look": 2.0,
+    # The search
     "beam": 11.0,
     "sparse_beam": 7.5,
+    "trouble": 14.0,  # the cost of three steps at which it goes back ...
+    "second_look_s": 45.0,  # ... this far ...
+    "second_look": 2.0,  # ... and widens the beam by this factor
 }
 _FROM_SETTINGS = (
     "search_radius_m",

@@ -12,6 +12,7 @@ from worldtrace.pipelines.roads.tiles import E7, wrap_e7
 LEG = np.dtype([("route_m", "f8"), ("from_m", "f8"), ("to_m", "f8"), ("arc", "i4"), ("route", "i4")])
 POOL = np.dtype([("mean_m", "f8"), ("n", "i8"), ("first", "i8")])
 BETWEEN_ROUTES_M = 1_000.0
+_HALF_CONFIDENT_M = 30.0  # however noisy the trace, a fix this far from its road is doubtful
 _END_SLACK_M, _BREAK_SLACK_M = 1.0, 10.0
 
 
@@ -143,7 +144,7 @@ def place_fixes(
             if score < best and leg.route == route:
                 best, best_m2, best_route_m = score, distance_m2, route_m
         if best_m2 <= (min(radius_m, 6 * noise_m) if is_doubtful else radius_m) ** 2 or i == low.fix:
-            fit = 1 / (1 + (best_m2 / (4 * noise_m) ** 2) ** 2)
+            fit = 1 / (1 + (best_m2 / min(4 * noise_m, _HALF_CONFIDENT_M) ** 2) ** 2)
             fixes[i].route_m = best_route_m
             fixes[i].confidence = fit * (low.confidence + share * (high.confidence - low.confidence))
 

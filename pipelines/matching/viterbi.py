@@ -266,7 +266,7 @@ def _advance(
         if along_m < state.offset_m and distance_m < step.radius_m:
             surprise_m2 = _surprise_m(state, step, arcs[state.arc], across_m) ** 2 + (along_m - state.offset_m) ** 2
             cost = position_cost(model, step, distance_m**2, surprise_m2, noise_m)
-            cost = step.weight * (cost + model.shortfall * straight_m * per_m)
+            cost = step.weight * (cost + straight_m * per_m)
             n_new = _offer(new, n_new, state.cost + cost, state.arc, state.offset_m, HELD, s, k, -1)
             best = min(best, state.cost + cost)
         for back in range(2):  # onward, or after a U-turn on the spot
@@ -301,7 +301,7 @@ def _advance(
         offset_m, cost = _fit(arcs, a, label.from_m, states[label.state], fix, step, noise_m, model)
         if cost < np.inf and label.length_m + offset_m <= label.limit_m:
             shortfall_m = max(label.straight_m - label.length_m - offset_m, 0.0)
-            cost += label.cost + offset_m * arc_per_m + step.weight * (1 + model.shortfall) * shortfall_m * per_m
+            cost += label.cost + offset_m * arc_per_m + step.weight * 2 * shortfall_m * per_m
             if cost < best + step.beam:
                 n_new = _offer(new, n_new, cost, a, offset_m, MOVED, label.state, k, at)
                 best = min(best, cost)

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.fs as pafs
 
 from worldtrace.pipelines import storage
 from worldtrace.pipelines.roads import pbf, tags
@@ -145,13 +144,8 @@ def _turn_restrictions(block: pbf.Block) -> pa.Table:
 def file_format(url: str) -> str:
     """`pbf`, `osm`, `osm.gz` or `osm.bz2`, by content."""
     filesystem, path = storage.resolve(url)
-    kind = filesystem.get_file_info(path).type
-    if kind != pafs.FileType.File:
-        raise UserError(
-            f"{url} is a folder: name the road files in it"
-            if kind == pafs.FileType.Directory
-            else f"there is no road file {url}"
-        )
+    if not filesystem.get_file_info(path).is_file:
+        raise UserError(f"there is no road file {url}")
     with filesystem.open_input_file(path) as file:
         start = file.read(4096)
     if pbf.is_pbf(start):

@@ -45,7 +45,7 @@ def describe(url: str) -> RoadFile:
     """Raises `UserError` for a file that is missing, of another kind, or cut short."""
     blocks, data_time = pbf.read_layout(url) if file_format(url) == "pbf" else ([], 0)
     filesystem, path = storage.resolve(url)
-    digest = hashlib.sha256(np.array(blocks))
+    digest = hashlib.sha256(np.array(blocks).tobytes())
     with filesystem.open_input_file(path) as file:
         if blocks and file.size() > _HASHED_BYTES:
             for block in blocks:  # each ends with a checksum of its content, so the planet need not be read

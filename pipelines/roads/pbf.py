@@ -68,7 +68,7 @@ def _opened(url: str) -> Iterator[pa.NativeFile]:
     try:
         with filesystem.open_input_file(path) as file:
             yield file
-    except (IndexError, isal_zlib.error, pa.ArrowInvalid) as error:
+    except (IndexError, isal_zlib.error, pa.ArrowInvalid) as error:  # type: ignore[misc]
         raise damaged(url) from error
 
 

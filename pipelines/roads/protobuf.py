@@ -58,7 +58,7 @@ class Messages:
 def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     value, shift = 0, 0
     while at < end and shift < 64:
-        byte = np.int64(data[at])
+        byte = int(data[at])
         value |= (byte & 127) << shift
         at, shift = at + 1, shift + 7
         if byte < 128:

@@ -82,7 +82,9 @@ class Simulator:
         hills_m = 40 * np.abs((truth[0] + truth[1]) * 15 % 2 - 1)
         nodes = self._graph.arcs["node_id"][np.append(entered, entered[-1] ^ 1)]
         seconds = np.arange(n_fixes) / receiver.hz
-        return Drive(start_time, seconds, lon, lat, 660 + hills_m + noise[2], *truth, way_id, is_outlier, nodes)
+        return Drive(
+            start_time, seconds, lon, lat, 660 + hills_m + noise[2], truth[0], truth[1], way_id, is_outlier, nodes
+        )
 
     def _plan(self, random: np.random.Generator, driver: int, duration_s: float) -> np.ndarray:
         """A route too long to finish in that time, leg by leg in roughly one direction."""

@@ -235,6 +235,7 @@ def test_confidence_falls_with_distance_and_with_doubt_but_not_with_repetition(t
     far[20, 1] = 35
     assert 0.95 < scene.match(near).confidence.min() <= scene.match(near).confidence.max() <= 1
     assert scene.match(far).confidence[20] < 0.3
+    assert 0 < scene.match(drive((10, 45), (490, 45))).confidence.mean() < 0.3
     assert scene.match(near.repeat(5, axis=0)).confidence.mean() == pytest.approx(
         scene.match(near).confidence.mean(), abs=0.01
     )

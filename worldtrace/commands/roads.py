@@ -1,7 +1,7 @@
 """`worldtrace roads`."""
 
 import argparse
-from contextlib import nullcontext
+from contextlib import ExitStack
 
 from worldtrace.commands.options import add_lake
 from worldtrace.schemas.errors import UserError
@@ -43,8 +43,9 @@ def run(args: argparse.Namespace) -> None:
     from worldtrace.pipelines.lake import Lake
 
     lake, files = Lake(args.lake), check_road_files(args.files)
-    with spark_session("roads", lake.url, *(file.url for file in files)) as spark:
-        fetching = fetched_extracts(spark, lake, args.extract_index, args.max_download_gb)
-        with fetching if args.fetch else nullcontext([]) as fetched:
-            if files or fetched:
-                print(summary(import_roads(spark, lake, [*files, *fetched])))
+    with spark_session("roads", lake.url, *(file.url for file in files)) as spark, ExitStack() as stack:
+        if args.fetch:
+            fetched = stack.enter_context(fetched_extracts(spark, lake, args.extract_index, args.max_download_gb))
+            files += check_road_files(fetched)
+        if files:
+            print(summary(import_roads(spark, lake, files)))
