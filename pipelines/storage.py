@@ -33,14 +33,15 @@ def s3_region() -> str:
 
 
 @cache
-def _s3(endpoint: str | None, region: str) -> pafs.FileSystem:
+def _s3(endpoint: str | None, region: str, pid: int) -> pafs.FileSystem:
+    """One per process: a forked child must not share its parent's connections."""
     return pafs.S3FileSystem(endpoint_override=endpoint, region=region)
 
 
 def resolve(url: str) -> tuple[pafs.FileSystem, str]:
     """The file system of a normalized location, and its path there."""
     if is_s3(url):
-        return _s3(s3_endpoint(), s3_region()), url.partition("://")[2]
+        return _s3(s3_endpoint(), s3_region(), os.getpid()), url.partition("://")[2]
     return pafs.LocalFileSystem(), url
 
 
