@@ -17,7 +17,6 @@ from worldtrace.pipelines.crawl.landing import Landing, landing_of
 from worldtrace.pipelines.lake import Lake
 from worldtrace.schemas.errors import UserError
 from worldtrace.schemas.ledger import FORGOTTEN
-from worldtrace.schemas.tables import TABLES_OF_TRACES
 from worldtrace.schemas.traces import TRACES
 
 
@@ -37,8 +36,7 @@ def forget(
         keys = named.union(found.select(key_of(F.lit("trace_id"), F.col("trace_id")))).distinct()
         run.execute(keys.join(run.published(FORGOTTEN), "key", "left_anti"), partial(copy_rows, FORGOTTEN.name))
         if run.counts["traces"]:
-            for table in TABLES_OF_TRACES:
-                run.counts[table.name] = run.drop_rows(table, run.published(table).join(found, "trace_id", "left_semi"))
+            run.counts["trajectories"] = run.drop_traces(found)["trajectories"]
             history.request_erasure(lake)
         run.after_publishing.append(partial(history.erase_if_requested, lake, run.lock))
     return run

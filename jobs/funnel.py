@@ -12,6 +12,7 @@ def ingest_lines(counts: Counter[str]) -> list[str]:
     traces = _notes(
         counts,
         traces_duplicate="duplicates left out",
+        traces_grown="in place of a shorter copy",
         traces_forgotten="forgotten",
         traces_damaged="read in part",
         bad_rows="bad rows",

@@ -47,6 +47,8 @@ def ingest(
         if any(file.table == TRACES.name for file in run.added):
             with run.stage("drop duplicates"):
                 _drop_unwanted(run)
+                if run.published_files(TRACES):
+                    _drop_outgrown(run)
     return run
 
 
@@ -109,6 +111,23 @@ def _drop_unwanted(run: Run) -> None:
         rank = F.row_number().over(Window.partitionBy("trace_id").orderBy("is_new", "file_name", "row_index"))
         ranked = rejections.drop("n_points").withColumn("rank", rank).join(standing, "trace_id", "left")
         run.drop_rows(REJECTIONS, ranked.where("rank > 1 or n_points is null"))
+
+
+def _drop_outgrown(run: Run) -> None:
+    """When a log has grown since it was read, each longer trace replaces the one that it begins with."""
+    origin = F.struct("source_file", "source_id", "person_id").alias("origin")
+    old = run.published(TRACES).where(f"not {_IS_REFUSAL}").select(origin, "*")
+    new = run.staged(TRACES).select(origin, "*")
+    candidates = old.join(new.select("origin"), "origin", "left_semi").select("file_name").distinct()
+    if not (files := [name for (name,) in candidates.collect()]):
+        return
+    old = old.where(F.col("file_name").isin(files)).alias("old")  # so that only these files' fixes are read
+    begins = [f"slice(new.{name}, 1, old.n_points) = old.{name}" for name in ("time_ms", "lon_e7", "lat_e7")]
+    grown = F.expr(" and ".join(["new.origin = old.origin", "new.n_points > old.n_points", *begins]))
+    outgrown = run.cache(old.join(new.alias("new").hint("merge"), grown, "left_semi").select("trace_id"))
+    if n_outgrown := outgrown.count():
+        run.counts["traces_grown"] = n_outgrown
+        run.drop_traces(outgrown)
 
 
 def _new_and_old(staged: DataFrame, published: DataFrame) -> DataFrame:

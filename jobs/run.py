@@ -23,7 +23,7 @@ from worldtrace.jobs.progress import progress
 from worldtrace.pipelines.lake import DataFile, Lake
 from worldtrace.schemas.columns import Table
 from worldtrace.schemas.ledger import RUNS
-from worldtrace.schemas.tables import TABLES
+from worldtrace.schemas.tables import TABLES, TABLES_OF_TRACES
 
 
 class Run:
@@ -92,6 +92,13 @@ class Run:
             to_copy = by_file.where(F.col("file_name").isin(partly)).repartition(len(partly))
             self.execute(to_copy, partial(tasks.copy_without_rows, table.name))
         return sum(n_dropped.values())
+
+    def drop_traces(self, trace_ids: DataFrame) -> dict[str, int]:
+        """Take published traces out of every table. Returns the rows dropped from each."""
+        return {
+            table.name: self.drop_rows(table, self.published(table).join(trace_ids, "trace_id", "left_semi"))
+            for table in TABLES_OF_TRACES
+        }
 
     def remove_files(self, files: Iterable[DataFile]) -> None:
         """Take published files out of their tables, and staged ones out of the run."""

@@ -28,7 +28,7 @@ COMMANDS = {
     "recover": "fill the gaps in a track",
     "predict": "continue a track",
     "simulate": "write simulated drives as GPX",
-    "demo": "build a lake from simulated drives and query it",
+    "demo": "build a lake from simulated drives, query it, train on it and report on it",
     "jars": "check for Java, fetch the JARs that Spark needs, and print their paths",
 }
 

@@ -114,3 +114,15 @@ def test_a_newer_format_is_refused(copied, run):
     first.write_text(first.read_text().replace('"worldtrace.formatVersion":"1"', '"worldtrace.formatVersion":"2"'))
     with pytest.raises(SystemExit, match=r"has format 2.*upgrade"):
         run(copied, "process")
+
+
+def test_a_log_that_has_grown_replaces_its_shorter_self(lake, run, read_table, tmp_path):
+    log, whole = tmp_path / "log.gpx", drive(varying(200))
+    log.write_bytes(whole[:100].gpx())
+    run(lake, "build", log, "--no-roads")
+    log.write_bytes(whole.gpx())
+    assert "1 in place of a shorter copy" in run(lake, "ingest", log)
+    assert (read_table(lake, "traces")["n_points"].to_pylist(), lake.has_rows("trajectories")) == ([200], False)
+    log.write_bytes(drive(varying(300), origin=HANOI).gpx())  # another drive under the same name loses nothing
+    run(lake, "ingest", log)
+    assert sorted(read_table(lake, "traces")["n_points"].to_pylist()) == [200, 300]

@@ -9,6 +9,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 
+import worldtrace
 from tests.lake.conftest import SECRETS
 from tests.made_drives import OSLO, START_S, drive, varying
 from worldtrace.cli import main
@@ -43,6 +44,7 @@ def test_shards_are_listed_even_and_readable(exported, built, read_table):
     (counted,) = duckdb.sql(f"SELECT count(*), sum(len(lon)) FROM '{exported}/data/*/*/*.parquet'").fetchall()
     assert counted == (shards_of(exported).num_rows, sum(file["n_points"] for file in files.values()))
     assert counted[0] + manifest["n_trimmed_away"] == read_table(built, "trajectories").num_rows
+    assert len(list(worldtrace.TrajectoryDataset(exported, split="all"))) == counted[0]
     assert "OpenStreetMap contributors" in (exported / "README.md").read_text()
 
 

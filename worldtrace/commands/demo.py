@@ -3,6 +3,7 @@
 import argparse
 import shlex
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 _QUERY = (
@@ -26,8 +27,12 @@ def run(args: argparse.Namespace) -> None:
         ["simulate", "--fixes", 1_000_000, "--hz", 10, "--seed", 1, "--out", drives],
         ["build", drives, "--roads", drives / "town.osm.pbf", "--lake", lake],
         ["sql", _QUERY, "--lake", lake],
+        ["pretrain", "--preset", "tiny", "--lake", lake, "--out", args.out / "model", "--restart"],
         ["report", "--lake", lake, "--out", args.out / "report.html"],
     ):
+        if step[0] == "pretrain" and find_spec("torch") is None:
+            print("\nPre-training is left out: it needs the `model` extra.")
+            continue
         words = list(map(str, step))
         print(f"\n$ worldtrace {shlex.join(words)}", flush=True)
         main(words)
