@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from worldtrace.model import motion
-from worldtrace.model.windows import Windows
+from worldtrace.model.windows import MIN_SLOTS, Windows
 from worldtrace.pipelines.geo import METRES_PER_DEGREE
 
 PAPER_UNIT_DEGREES = 0.045  # the authors divide by the spread of their data, which is about this
@@ -52,8 +52,9 @@ def _tensor(array: np.ndarray) -> Tensor:
 def _motion_inputs(windows: Windows) -> tuple[np.ndarray, ...]:
     n_windows, n_slots = windows.hidden_seconds.shape
     n_tokens = (windows.n_visible + motion.PATCH_POINTS - 1) // motion.PATCH_POINTS
-    visible = np.zeros((n_windows, n_tokens.max(), motion.N_VISIBLE_FEATURES), np.float32)
-    token_seconds = np.zeros((n_windows, n_tokens.max()))
+    most_tokens = max(n_tokens.max(), MIN_SLOTS)
+    visible = np.zeros((n_windows, most_tokens, motion.N_VISIBLE_FEATURES), np.float32)
+    token_seconds = np.zeros((n_windows, most_tokens))
     hidden = np.zeros((n_windows, n_slots, motion.N_HIDDEN_FEATURES), np.float32)
     estimates = np.zeros((n_windows, n_slots), np.complex128)
     moves = np.zeros((n_windows, n_slots, motion.N_MOVES), np.complex128)

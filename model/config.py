@@ -49,7 +49,7 @@ class TrainingConfig:
     learning_rate: float = 1e-3
     weight_decay: float = 0.01
     muon: bool = True  # for the inner weight matrices; else Adam for all
-    warmup_share: float = 0.03
+    warmup_steps: int = 200  # or a tenth of a shorter run
     validate_every: int = 500  # steps; a checkpoint is written each time
     patience: int = 10  # stop after this many validations without a new best; 0 never stops
     seed: int = 0
@@ -75,21 +75,21 @@ def sampling_from_json(values: dict[str, Any]) -> Sampling:
 
 
 _DEFAULT = Preset(
-    NetworkConfig(motion=True, width=96, heads=2, feed_forward_width=192, encoder_blocks=2, decoder_blocks=3),
+    NetworkConfig(motion=True, width=96, heads=2, feed_forward_width=192, encoder_blocks=2, decoder_blocks=2),
     Sampling(
         max_points=128,
         max_visible=64,
         points_per_sample=128,
         fixed_interval_share=0.92,
         intervals_s=(1, 1, 1, 2, 3, 3, 3, 3, 3, 5, 8, 15, 30),
-        mask_shares=(0.36, 0.02, 0.27, 0.35),
-        mask_ratio=(0.2, 0.7),
+        mask_shares=(0.33, 0.02, 0.27, 0.38),
+        mask_ratio=(0.15, 0.7),
         block_points=(5, 25),
         last_points=(3, 8),
         n_targets=8,
-        augmented_share=0.6,
+        augmented_share=0.5,
     ),
-    TrainingConfig(learning_rate=5e-3, weight_decay=0.05),
+    TrainingConfig(learning_rate=4e-3, weight_decay=0.05),
 )
 
 PRESETS = {

@@ -36,7 +36,7 @@ class Group:
 
 class Part(NamedTuple):
     group: Group
-    members: np.ndarray  # indices into the group's wanted rows
+    members: np.ndarray  # rising indices into the group's wanted rows
 
 
 class Corpus:
@@ -116,7 +116,7 @@ class Corpus:
                 table = file.read_row_group(group.index, list(names))
             if missing := set(names) - set(table.column_names):
                 raise UserError(f"{self.url} has no column {min(missing)}")
-            tables.append(table.take(group.rows[members]))
+            tables.append(table if len(members) == len(table) else table.take(group.rows[members]))
         return pa.concat_tables(tables)
 
     def tracks(self, parts: Sequence[Part]) -> Tracks:

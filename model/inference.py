@@ -22,7 +22,10 @@ from worldtrace.schemas.errors import UserError
 KIND = "unitraj"
 _BATCH_WINDOWS = 128
 _WINDOW_QUERIES = 64
-_SHORTEST_STEP_S = 0.75  # the network knows fixes a second or more apart
+# What the network has seen.
+_SHORTEST_STEP_S = 0.75
+_LONGEST_STEP_S = 30.0
+_FASTEST_MPS = 40.0
 
 
 class Model:
@@ -101,9 +104,7 @@ class Model:
         with_queries = Tracks.of([tracks[:3], (unknown, unknown, at)])
         lon, lat = np.empty(len(at)), np.empty(len(at))
         for rows, windows in _batched(with_queries, selection):
-            place = self._places(windows)
-            if self.network.config.motion:  # averaged with its mirror image, so left and right are treated alike
-                place = (place + self._places(windows._replace(place=windows.place.conj())).conj()) / 2
+            place = self._motion_places(windows) if self.network.config.motion else self._places(windows)
             place = place[np.arange(place.shape[1]) < windows.n_hidden[:, None]]
             origin = windows.origin_lon.repeat(windows.n_hidden), windows.origin_lat.repeat(windows.n_hidden)
             queries = selection.points[ranges(selection.starts[rows] + windows.n_visible, windows.n_hidden)] - n_fixes
@@ -131,10 +132,29 @@ class Model:
         batch, estimates = make_batch(windows, self.network.config.motion)
         return to_device(batch, self.device), estimates
 
+    def _motion_places(self, windows: Windows) -> np.ndarray:
+        """A window that is sparser or faster than road traffic is shrunk to fit, and answered with its mirror image."""
+        steps_s, is_step = np.diff(windows.seconds), np.arange(1, windows.seconds.shape[1]) < windows.n_visible[:, None]
+        speeds_mps = abs(np.diff(windows.place)) / np.where(is_step, steps_s, 1)
+        time_scale = np.maximum(_medians(steps_s, is_step) / _LONGEST_STEP_S, 1)
+        space_scale = time_scale * np.maximum(_medians(speeds_mps, is_step) / _FASTEST_MPS, 1)
+        windows = windows._replace(
+            seconds=windows.seconds / time_scale, hidden_seconds=windows.hidden_seconds / time_scale
+        )
+        place = windows.place / space_scale
+        plain, mirrored = (self._places(windows._replace(place=side)) for side in (place, place.conj()))
+        return (plain + mirrored.conj()) / 2 * space_scale
+
     def _places(self, windows: Windows) -> np.ndarray:
         batch, estimates = self._batch(windows)
         with torch.inference_mode():
             return estimates + torch.view_as_complex(self.network(batch)).cpu().numpy()
+
+
+def _medians(values: np.ndarray, is_real: np.ndarray) -> np.ndarray:
+    """Of each row, as a column; the lower of two middle values."""
+    middle = (is_real.sum(1, keepdims=True) - 1) // 2
+    return np.take_along_axis(np.sort(np.where(is_real, values, np.inf)), middle, axis=1)
 
 
 def _batched(tracks: Tracks, selection: Selection) -> Iterator[tuple[np.ndarray, Windows]]:

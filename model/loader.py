@@ -28,7 +28,8 @@ def samples_per_track(n_points: np.ndarray, sampling: Sampling) -> np.ndarray:
 def by_length(selection: Selection, batch_size: int) -> list[Selection]:
     """Batches of windows so alike in shape that they need little padding."""
     many_hidden = selection.n_hidden > _FEW_HIDDEN
-    order = np.lexsort((np.where(many_hidden, -1, 1) * selection.n_visible, many_hidden))
+    # The two families meet at their short ends, so that the batch which holds both is small.
+    order = np.argsort(np.where(many_hidden, -1, 1) * selection.n_visible, kind="stable")
     return [selection.take(indices) for indices in np.array_split(order, -(-len(order) // batch_size))]
 
 
@@ -37,7 +38,7 @@ def batch_jobs(
 ) -> list[Job]:
     """A sample from each given track, in shuffled batches. A job makes its batch on any thread, always the same."""
     rng = np.random.default_rng(seed)
-    selection, _ = draw_samples(tracks, indices, sampling, rng.integers(1 << 32))
+    selection, _ = draw_samples(tracks, indices, sampling, int(rng.integers(1 << 32)))
     batches = by_length(selection, batch_size)
 
     def job(index: int) -> Batch:

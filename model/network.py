@@ -1,5 +1,7 @@
 """UniTraj: a transformer that encodes the visible points and decodes the hidden ones."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -137,7 +139,7 @@ class UniTraj(nn.Module):
             n_visible, tokens = encoded.shape[1], torch.cat([encoded, tokens], 1)
             rotation = self._rotation(torch.cat([batch.visible_position, batch.hidden_position], 1))
             is_key = torch.cat([batch.is_visible, batch.is_hidden], 1)
-            *blocks, last = self.decoder
+            *blocks, last = cast(list[Block], self.decoder)
             for block in blocks:
                 tokens = block(tokens, rotation, is_key)
             memory = last.attention_norm(tokens), rotation  # nothing reads the last block's visible tokens

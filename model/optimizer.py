@@ -36,8 +36,9 @@ class MuonAdam(torch.optim.AdamW):
         group, by_shape = self.param_groups[1], defaultdict(list)
         for weight in group["params"]:
             if weight.grad is not None:
-                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                momentum.lerp_(weight.grad, 1 - _MOMENTUM)
+                if not self.state[weight]:  # Adam expects a step in every state that it loads
+                    self.state[weight].update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+                momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
                 by_shape[weight.shape].append((weight, weight.grad.lerp(momentum, _MOMENTUM)))
                 weight.grad = None  # so that Adam passes it by
         for shape, pairs in by_shape.items():

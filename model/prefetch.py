@@ -6,17 +6,22 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Queue
 from typing import Any
 
+import torch
+
 _AHEAD_PER_THREAD = 8
 
 
 def prefetched(
-    jobs: Iterator[tuple[Any, Callable[[], Any]]], n_threads: int, pinned: bool = False
+    jobs: Iterator[tuple[Any, Callable[[], Any]]], n_threads: int, device: torch.device | None = None
 ) -> Generator[tuple[Any, Any]]:
     """Each of an endless stream's labels with its job's batch, in order, whatever the number of threads."""
 
     def run(label: Any, job: Callable[[], Any]) -> tuple[Any, Any]:
         batch = job()
-        return label, type(batch)(*(tensor.pin_memory() for tensor in batch)) if pinned else batch
+        if device is None or device.type != "cuda":
+            return label, batch
+        with torch.cuda.device(device):  # a new thread starts on GPU 0, whichever this process uses
+            return label, type(batch)(*(tensor.pin_memory() for tensor in batch))
 
     if not n_threads:
         yield from (run(*job) for job in jobs)

@@ -18,7 +18,7 @@ from worldtrace.pipelines.sources.options import SourceOptions
 from worldtrace.schemas.errors import UserError
 
 MAX_NEW_POINTS = 20_000_000
-_LONG_GAP_S = 600.0
+_LONG_GAP_S = (600.0, 3600.0)  # the least and the most
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def recover_file(model: Model, file: TrackFile, interval_s: float, max_gap_s: fl
     tracks = file.tracks
     gap_s = np.diff(tracks.seconds, append=0)
     gap_s[tracks.offsets[1:] - 1] = 0
-    is_long = gap_s > (max_gap_s or np.maximum(_LONG_GAP_S, 3 * _usual_steps_s(tracks)).repeat(tracks.lengths))
+    is_long = gap_s > (max_gap_s or np.clip(3 * _usual_steps_s(tracks), *_LONG_GAP_S).repeat(tracks.lengths))
     counts = np.where(is_long, 0, np.maximum(np.ceil(gap_s / interval_s - 1.5), 0))
     filled = _after(model, tracks, counts, np.full(len(gap_s), interval_s))
     rows = [_rows(file, tracks, file.ele, True), _rows(file, filled, np.full(len(filled.lon), np.nan), False)]

@@ -22,7 +22,7 @@ from worldtrace.model.prefetch import prefetched
 from worldtrace.schemas.errors import UserError
 
 RESUME_NAME = "resume.safetensors"
-_COMPILE_FROM_STEPS = 2_000  # on a GPU; on a CPU, compiling takes minutes and gains less
+_COMPILE_FROM_STEPS = 2_000  # on a GPU; on a CPU, it needs a C++ compiler, which may be missing
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,14 @@ class Stepper:
         self.bf16 = hardware.has_bf16(self.device) if runtime.bf16 is None else runtime.bf16
         self.network = self._training_network = network.to(self.device)
         self.optimizer = make_optimizer(network, config.learning_rate, config.weight_decay, config.muon)
-        if hardware.rank_and_count()[1] > 1:
-            self._training_network = DistributedDataParallel(network, broadcast_buffers=False)
         pays = self.device.type == "cuda" and config.steps >= _COMPILE_FROM_STEPS
         if pays if runtime.compile is None else runtime.compile:
-            self._training_network = torch.compile(self._training_network, dynamic=True)  # type: ignore[assignment]
+            # Blocks share their compiled code, so this compiles, and recompiles for a new shape, many times sooner.
+            blocks = [block for stack in network.modules() if isinstance(stack, nn.ModuleList) for block in stack]
+            for part in blocks or [network]:
+                part.compile(dynamic=True)
+        if hardware.rank_and_count()[1] > 1:
+            self._training_network = DistributedDataParallel(network, broadcast_buffers=False)
 
     def step(self, batch: Any, number: int) -> Tensor:
         torch.manual_seed(hash((self.config.seed, number, hardware.rank_and_count()[0])))  # dropout resumes too
@@ -88,7 +91,7 @@ class Stepper:
         """The mean loss. Each rank takes a share of the batches."""
         rank, n_ranks = hardware.rank_and_count()
         self.network.eval()
-        with torch.autocast(self.device.type, torch.bfloat16, self.bf16):
+        with torch.autocast(self.device.type, torch.bfloat16, self.bf16), torch.compiler.set_stance("force_eager"):
             losses = [self.loss(self.network, hardware.to_device(b, self.device)) for b in batches[rank::n_ranks]]
         self.network.train()
         return sum(hardware.from_every_rank(float(sum(losses)))) / len(batches)
@@ -111,7 +114,7 @@ class Stepper:
 
 def learning_rate(config: TrainingConfig, step: int) -> float:
     """A linear rise, a plateau, and a linear fall over the last 70 % of the steps."""
-    rising, falling = (step + 1) / max(config.warmup_share * config.steps, 1), (1 - step / config.steps) / 0.7
+    rising, falling = (step + 1) / min(config.warmup_steps, config.steps / 10), (1 - step / config.steps) / 0.7
     return config.learning_rate * min(rising, 1, falling)
 
 
@@ -126,13 +129,12 @@ def train(task: Task, config: TrainingConfig, runtime: Runtime, out: Checkpoint)
             if rank == 0:
                 print(f"{out.url} holds this run, finished; --restart trains again on the latest data", file=sys.stderr)
             return progress
-        on_gpu = stepper.device.type == "cuda"
         n_threads = (
             hardware.loader_threads(stepper.device) if runtime.loader_threads is None else runtime.loader_threads
         )
         jobs = task.stream(tuple(progress.positions[rank]) if progress.positions else None)
         bar = tqdm(total=config.steps, initial=progress.step, unit="step", disable=True if rank else None)
-        with closing(prefetched(jobs, n_threads, pinned=on_gpu)) as batches, bar:
+        with closing(prefetched(jobs, n_threads, stepper.device)) as batches, bar:
             while not progress.finished:
                 n_steps, started = min(config.validate_every, config.steps - progress.step), time.perf_counter()
                 total = torch.zeros((), device=stepper.device)  # read once, so a GPU is not made to wait
@@ -161,7 +163,8 @@ def _resume(stepper: Stepper, description: dict[str, Any], out: Checkpoint, rest
         tensors = out.read_tensors(RESUME_NAME)
         progress = Progress(**json.loads(tensors.pop("progress").numpy().tobytes()))
         stepper.load_state(tensors)
-    hardware.from_every_rank(None)  # all have read before one writes
+    if any(other != description for other in hardware.from_every_rank(description)):  # all have read before one writes
+        raise UserError("the processes have different data or settings; was the lake being written? Give --version")
     if not progress.step and hardware.rank_and_count()[0] == 0:
         out.delete(WEIGHTS_NAME, RESUME_NAME, *CURVE_NAMES)
         out.write_config(description)

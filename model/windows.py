@@ -8,6 +8,8 @@ import numpy as np
 from worldtrace.model.plane import to_plane
 from worldtrace.model.tracks import Tracks
 
+MIN_SLOTS = 2  # torch.compile would compile again for a length of one
+
 
 class Selection(NamedTuple):
     """Windows as indices into tracks. From its start, a window's visible points, then its hidden ones."""
@@ -39,7 +41,8 @@ class Windows(NamedTuple):
 
 @numba.njit(cache=True, nogil=True)
 def cut_windows(tracks: Tracks, selection: Selection) -> Windows:
-    n_windows, most_visible, most_hidden = len(selection.starts), selection.n_visible.max(), selection.n_hidden.max()
+    n_windows = len(selection.starts)
+    most_visible, most_hidden = max(selection.n_visible.max(), MIN_SLOTS), max(selection.n_hidden.max(), MIN_SLOTS)
     windows = Windows(
         np.zeros((n_windows, most_visible), np.complex128),
         np.zeros((n_windows, most_visible)),

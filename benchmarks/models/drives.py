@@ -33,12 +33,12 @@ SETS = {
     "columbus": ("corpora/columbus-cars/*.csv.gz", SourceOptions()),
     "geolife": ("corpora/geolife/*.tar.xz", SourceOptions("geolife")),
 }
+DEFAULT_RULES = Settings()
 _VEHICLES = ("car", "taxi", "bus")
 
 
 def read_set(name: str) -> dict[str, list[list[Trace]]]:
-    """For each split, the traces of each person, or each drive where people are unknown. A sixth is test, and a sixth
-    validation."""
+    """For each split, the traces of each person, or of each drive where people are unknown. A sixth are test."""
     pattern, options = SETS[name]
     by_key: dict[str, list[Trace]] = {}
     for path in sorted(DATA.glob(pattern)):
@@ -57,7 +57,7 @@ def _to_e7(degrees: np.ndarray) -> np.ndarray:
     return np.where(abs(degrees) <= 180, np.rint(degrees * 1e7), MISSING_I32).astype(np.int32)
 
 
-def cleaned(traces: Iterable[Trace], settings: Settings = Settings()) -> Iterator[Track]:
+def cleaned(traces: Iterable[Trace], settings: Settings = DEFAULT_RULES) -> Iterator[Track]:
     """The pieces that a lake would keep; of a trace with labels, those labelled as a road vehicle."""
     for trace in traces:
         lon_e7, lat_e7 = (_to_e7(degrees) for degrees in (trace.lon, trace.lat))
@@ -94,7 +94,7 @@ def append_to_lake(lake: Path, splits: dict[str, Iterable[Track]], rows_per_grou
             piece = Piece(seconds.astype(np.int32), to_e6(lon), to_e6(lat), np.full(len(lon), MISSING_I32, np.int32))
             trace_id = content_id(piece.pack())
             names = {"trajectory_id": content_id(trace_id, str(next(numbers))), "trace_id": trace_id, "split": split}
-            rows.append(piece_columns(piece, Settings()) | names)
+            rows.append(piece_columns(piece, DEFAULT_RULES) | names)
     create_tables(Lake(lake))
     table, properties = to_table(rows, TRAJECTORIES.arrow), WriterProperties(max_row_group_size=rows_per_group)
     write_deltalake(lake / TRAJECTORIES.name, table, mode="append", writer_properties=properties)

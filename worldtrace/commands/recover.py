@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-gap",
         type=seconds,
         metavar="SECONDS",
-        help="leave longer gaps open (default: 600, or three times the track's usual interval if that is more)",
+        help="leave longer gaps open (default: three times the track's usual interval, but from 600 to 3600)",
     )
     add_track_file(parser)
 
