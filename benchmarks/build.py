@@ -35,7 +35,9 @@ def main() -> None:
     ours = timed(*WORLDTRACE, "build", drives, *(f"--roads={path}" for path in roads.values()), "--lake", lake.url)
     rate = args.fixes / ours.seconds
     print(f"\nworldtrace build: {ours.seconds:.1f} s, {rate:,.0f} fixes/s, {ours.peak_gb:.1f} GB")
-    runs = lake.delta("runs").to_pyarrow_table(engine="datafusion").sort_by("started_at").to_pylist()
+    runs = sorted(
+        lake.delta("runs").to_pyarrow_table(engine="datafusion").to_pylist(), key=lambda run: run["started_at"]
+    )
     stages = {f"{run['job']}: {stage}": seconds for run in runs for stage, seconds in run["seconds"]}
     for stage, seconds in (stages | {"start-up and commits": ours.seconds - sum(stages.values())}).items():
         print(f"{seconds:7.1f} s  {stage}")

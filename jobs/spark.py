@@ -35,6 +35,8 @@ _DEFAULTS = {
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
     "spark.sql.parquet.columnarReaderBatchSize": "256",
     "spark.sql.execution.arrow.maxBytesPerBatch": "16m",
+    # Or each small cached result keeps 200 partitions on a cluster.
+    "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
     "spark.ui.showConsoleProgress": "false",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
