@@ -63,7 +63,7 @@ def _fetch(spark: SparkSession, lake: Lake, index_url: str, max_bytes: float) ->
     urls, errors = [], []
     for name in chosen:
         try:
-            urls.append(_download(geofabrik, regions[name], sizes[name], lake))
+            urls.append(download_into(lake, geofabrik, regions[name], sizes[name]))
         except UserError as error:
             errors.append(str(error))
     if errors and not urls:
@@ -120,7 +120,7 @@ def _coverage(spark: SparkSession, points: DataFrame, regions: Iterable[Region])
     return {tuple(names): count for names, count in rows}
 
 
-def _download(geofabrik: Geofabrik, region: Region, size_bytes: int, lake: Lake) -> str:
+def download_into(lake: Lake, geofabrik: Geofabrik, region: Region, size_bytes: int) -> str:
     folder = f"{lake.url}/_extracts"
     url = f"{folder}/{region.name}.osm.pbf"
     if storage.exists(url):  # verified by a run that did not get to import it

@@ -1,5 +1,6 @@
 """Starting, awaiting and stopping the stack's servers."""
 
+import signal
 import socket
 import subprocess
 import time
@@ -37,6 +38,22 @@ def kill(process):
         with suppress(psutil.NoSuchProcess):
             member.kill()
     process.wait()
+
+
+@contextmanager
+def frozen(process):
+    members = family(process)
+
+    def send(number):
+        for member in members:
+            with suppress(psutil.NoSuchProcess):
+                member.send_signal(number)
+
+    send(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        send(signal.SIGCONT)
 
 
 def listening_addresses(process):

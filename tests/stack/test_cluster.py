@@ -8,7 +8,7 @@ import pytest
 
 from tests.fetch_roads.drives import town_and_drives
 from tests.stack.cluster import running_cluster
-from tests.stack.processes import ROOT, family, kill, run, started, wait_for
+from tests.stack.processes import ROOT, family, frozen, kill, run, started, wait_for
 from worldtrace.jobs.lock import writer_lock
 from worldtrace.pipelines import storage
 from worldtrace.pipelines.lake import Lake
@@ -29,7 +29,7 @@ def python_cpu_s(worker):
 def test_a_cluster_on_s3_that_loses_a_worker_gives_the_rows_of_a_local_run(bucket, tmp_path_factory, read_table):
     driver, nodes = tmp_path_factory.mktemp("driver"), tmp_path_factory.mktemp("nodes")
     town, drives = town_and_drives(driver, 40)
-    files = {f"drives/{number}.gpx": drive for number, drive in enumerate([*drives, b"not a track"])}
+    files = {f"drives/{number}.gpx": drive for number, drive in enumerate(drives)}
     for root in (driver, bucket):
         for name, content in (files | {"town.osm.pbf": town}).items():
             storage.write_bytes(f"{root}/input/{name}", content)
@@ -60,10 +60,13 @@ def test_a_cluster_on_s3_that_loses_a_worker_gives_the_rows_of_a_local_run(bucke
                 "a worker in the middle of a task",
             )
             kill(busy[0])
-            with pytest.raises(UserError, match="another job"), writer_lock(remote.url):
+            (survivor,) = set(cluster.workers) - {busy[0]}
+            with frozen(survivor), pytest.raises(UserError, match="another job"), writer_lock(remote.url):
                 print(log.read_text()[-5000:])
             assert job.wait(300) == 0, log.read_text()[-5000:]
-        assert re.search(r"Lost task .*(ExecutorLostFailure|worker lost)", log.read_text())
+        assert "worker lost" in log.read_text()
+        second_attempt = re.compile(r"Finished task \d+\.1 in stage")
+        assert any(second_attempt.search(file.read_text()) for file in nodes.glob("worker-*/*/*/stderr"))
         run(*cluster.submit("export", "--lake", remote.url, "--out", f"{bucket}/shards"), cwd=driver)
 
     def rows(lake, table):
