@@ -57,7 +57,7 @@ def clean_traces(recipe: Recipe, batches: Iterator[pa.RecordBatch], output: Task
                 pieces += _piece_rows(recording, cleaned, recipe.settings)
                 rejections += cleaned.rejections
                 processed.append(_processed_row(recording.trace_id, cleaned, recipe, digests))
-                output.counts.update(traces=1, fixes=len(recording.time_ms))
+                output.counts.update(traces=len(recording.segment_starts) > 0, fixes=len(recording.time_ms))
             _reject(output, rejections)
             output.write_rows(PROCESSED, processed)
             yield from _with_places(pieces, output)
@@ -73,7 +73,9 @@ def match_pieces(
     settings, writer, last_country = recipe.settings, output.writer(TRAJECTORIES), None
     matcher = None if recipe.roads is None else _matcher(output.lake.url, recipe.roads, settings.match)
     for batch in batches:
-        rows, rejections, cut_out = [], [], []
+        rows = []
+        rejections: list[dict[str, Any]] = []
+        cut_out: list[dict[str, Any]] = []
         for row in batch.to_pylist():
             piece = Piece.unpack(row["fixes"])
             if matcher is not None:

@@ -131,7 +131,7 @@ class _Cleaner:
 
         modes = self._label_indexes(rows)
         new_segment = np.diff(np.searchsorted(self.recording.segment_starts, rows, "right")) != 0
-        is_jump = cuts.jumps(speed_mps, self.max_speed_mps)
+        is_jump = cuts.jumps(speed_mps, self.max_speed_mps) & (step_s <= self.max_gap_s)
         is_cut = is_jump | (step_s > self.max_gap_s) | (step_s <= 0) | (new_segment & (step_s > 1))
         for start, end in self._stretches(seconds, lon, lat, is_cut | (np.diff(modes) != 0), is_jump):
             mode = (self.recording.mode_labels or [])[modes[start]]["mode"] if modes[start] >= 0 else None

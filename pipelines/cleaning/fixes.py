@@ -24,8 +24,9 @@ def time_strays(time_ms: np.ndarray, breaks: np.ndarray, max_gap_s: int) -> np.n
     returns = ~is_first & ~is_last & (np.abs(after_ms - before_ms) <= max_gap_s * 1000)
     far_before = is_first | (np.abs(time_ms[starts] - before_ms) >= DAY_MS)
     far_after = is_last | (np.abs(time_ms[ends - 1] - after_ms) >= DAY_MS)
-    stray = (ends - starts <= _MAX_TIME_STRAYS) & (returns | (far_before & far_after & ~(is_first & is_last)))
-    return np.repeat(stray, ends - starts)
+    is_few = ends - starts <= _MAX_TIME_STRAYS
+    is_dense = 2 * (ends - starts)[is_few].sum() < len(time_ms)  # check-ins are days apart, and none is wrong
+    return np.repeat(is_few & (returns | (far_before & far_after & is_dense)), ends - starts)
 
 
 def repeats(time_ms: np.ndarray, lon_e7: np.ndarray, lat_e7: np.ndarray) -> np.ndarray:

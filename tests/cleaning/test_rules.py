@@ -217,6 +217,7 @@ def test_distances_are_true_metres_far_from_the_equator():
     [
         (drive(varying(60)), "short_trace"),
         (drive(varying(600))[::60], "too_few_points"),
+        (drive(varying(20, 0.1), hz=1 / 200_000), "too_few_points"),
         (drive(varying(90, 1.0)), "too_short"),
         (drive(varying(200, 78.0)), "too_fast"),
         (drive(varying(1200, 0.12)), "too_slow"),

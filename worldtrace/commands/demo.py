@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
         ["simulate", "--fixes", 1_000_000, "--hz", 10, "--seed", 1, "--out", drives],
         ["build", drives, "--roads", drives / "town.osm.pbf", "--lake", lake],
         ["sql", _QUERY, "--lake", lake],
-        ["pretrain", "--preset", "tiny", "--lake", lake, "--out", args.out / "model", "--restart"],
+        ["pretrain", "--preset", "tiny", "--steps", 100, "--lake", lake, "--out", args.out / "model", "--restart"],
         ["report", "--lake", lake, "--out", args.out / "report.html"],
     ):
         if step[0] == "pretrain" and find_spec("torch") is None:
