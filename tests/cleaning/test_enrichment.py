@@ -43,8 +43,24 @@ def test_outlines_take_the_three_letter_code_where_the_short_one_is_missing(tmp_
     assert read_outlines(str(path))["country"].to_pylist() == ["NO", "DE"]
 
 
-@pytest.mark.parametrize(("content", "cause"), [("<html>", "not a GeoJSON"), ('{"features": []}', "no polygon")])
+IN_METRES = {"type": "Polygon", "coordinates": [[[0, 0], [5e5, 0], [5e5, 6e6], [0, 0]]]}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("<html>", "not GeoJSON.*line 1"),
+        ("[]", "not a GeoJSON feature collection"),
+        ('{"features": []}', "no polygon"),
+        (json.dumps({"features": [{"geometry": IN_METRES, "properties": {"iso_a2": "SE"}}]}), "SE is not.*degrees"),
+    ],
+)
 def test_bad_outlines_are_named(tmp_path, content, cause):
     (tmp_path / "outlines.json").write_text(content)
     with pytest.raises(UserError, match=cause):
         read_outlines(str(tmp_path / "outlines.json"))
+
+
+def test_natural_earth_is_read(shared_data):
+    outlines = read_outlines(str(shared_data / "boundaries/ne_50m_admin_0_countries.geojson.gz"))
+    assert {"FR", "NO", "FJ", "VN"} <= set(outlines["country"].to_pylist())
