@@ -101,6 +101,8 @@ class Corpus:
         by_row = self.is_lake and self.split != "all"
         groups = []
         with self._open(url) as file:
+            if "n_observed" not in file.schema_arrow.names:
+                raise UserError(f"{self.url} does not have a row per trajectory: export it with --format shards")
             for index in range(file.num_row_groups):
                 table = file.read_row_group(index, ["n_observed", "split"] if by_row else ["n_observed"])
                 rows = np.flatnonzero(pc.equal(table["split"], self.split)) if by_row else np.arange(len(table))

@@ -176,14 +176,21 @@ def evaluate(
     unit = "trace_id" if corpus.is_lake else "trajectory_id"
     groups = corpus.columns(parts, [unit])[unit].combine_chunks().dictionary_encode().indices.to_numpy()[cases.source]
 
-    tuning = Corpus(source, "validation", corpus.version)
-    tuning = tuning if len(tuning) else Corpus(source, "train", corpus.version)
-    kalman = tuned_kalman(tuning.tracks(tuning.sample(_TUNING_POINTS)), protocol)
+    kalman = tuned_kalman(_tuning_tracks(corpus), protocol)
     scores = summarize(measure(model, cases, protocol, kalman), groups.repeat(cases.hidden.lengths))
-    note = (
+    tuning = "untuned, for want of data" if kalman == Kalman() else "tuned outside the test split"
+    return scores, (
         f"Metres, with 95 % intervals, over {len(cases.hidden.lon):,} hidden points of "
-        f"{len(np.unique(cases.source)):,} trajectories (table version {corpus.version}). Kalman is "
+        f"{len(np.unique(cases.source)):,} trajectories (table version {corpus.version}). Kalman is {tuning}."
     )
-    return scores, note + (
-        "untuned: no data to tune on." if kalman == Kalman() else f"tuned on the {tuning.split} split."
-    )
+
+
+def _tuning_tracks(corpus: Corpus) -> Tracks:
+    """The validation split, topped up from the train split: tuning on a few drives would handicap the baseline."""
+    parts, n_wanted = [], _TUNING_POINTS
+    for split in ("validation", "train"):
+        if n_wanted > 0:
+            source = Corpus(corpus.url, split, corpus.version)
+            parts.append(source.tracks(source.sample(n_wanted)))
+            n_wanted -= source.n_observed.sum()
+    return Tracks.join(parts)

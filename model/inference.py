@@ -14,8 +14,9 @@ from worldtrace.model.hardware import pick_device, to_device
 from worldtrace.model.inputs import checked_times, checked_track
 from worldtrace.model.network import UniTraj
 from worldtrace.model.plane import from_plane
-from worldtrace.model.tracks import Tracks, offsets_of, ranges
+from worldtrace.model.tracks import Tracks, offsets_of
 from worldtrace.model.windows import Selection, Windows, cut_windows
+from worldtrace.pipelines.arrays import ranges
 from worldtrace.pipelines.geo import wrap_degrees
 from worldtrace.schemas.errors import UserError
 
@@ -91,10 +92,8 @@ class Model:
         if (chosen := ~is_close & ~is_early).any():
             lon[chosen], lat[chosen] = self._answer(tracks, at[chosen], owner[chosen])
         if is_early.any():  # before the first fix: a forecast of the track run backwards
-            backwards = Tracks(
-                tracks.lon[::-1], tracks.lat[::-1], -tracks.seconds[::-1], offsets_of(tracks.lengths[::-1])
-            )
-            lon[is_early], lat[is_early] = self._answer(backwards, -at[is_early], tracks.n_tracks - 1 - owner[is_early])
+            backwards_owner = tracks.n_tracks - 1 - owner[is_early]
+            lon[is_early], lat[is_early] = self._answer(tracks.backwards(), -at[is_early], backwards_owner)
         return lon, lat
 
     def _answer(self, tracks: Tracks, at: np.ndarray, owner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -166,8 +165,8 @@ def _batched(tracks: Tracks, selection: Selection) -> Iterator[tuple[np.ndarray,
 
 def _fixes_before(tracks: Tracks, at: np.ndarray, owner: np.ndarray) -> np.ndarray:
     """For each time, its track's last fix at or before it; one less than the track's first if there is none."""
-    owners = np.repeat(np.arange(tracks.n_tracks), tracks.lengths)
-    return np.searchsorted(owners + 1j * tracks.seconds, owner + 1j * at, side="right") - 1  # sorts by real part first
+    fixes = tracks.owners + 1j * tracks.seconds
+    return np.searchsorted(fixes, owner + 1j * at, side="right") - 1  # sorts by real part first
 
 
 def _at_most_1_hz(tracks: Tracks) -> np.ndarray:

@@ -12,7 +12,8 @@ import pyarrow.csv
 
 from worldtrace.model.inference import Model
 from worldtrace.model.inputs import usable_fixes
-from worldtrace.model.tracks import Tracks, offsets_of, ranges
+from worldtrace.model.tracks import Tracks, offsets_of
+from worldtrace.pipelines.arrays import ranges
 from worldtrace.pipelines.sources.files import read_traces
 from worldtrace.pipelines.sources.options import SourceOptions
 from worldtrace.schemas.errors import UserError
@@ -27,6 +28,10 @@ class TrackFile:
     ele: np.ndarray
     is_dated: np.ndarray  # for each track; otherwise its seconds count from some start
     n_left_out: int
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"fixes left out, with no usable position or time: {self.n_left_out:,}"] * bool(self.n_left_out)
 
 
 def read_track_file(path: str | os.PathLike[str], options: SourceOptions) -> TrackFile:
@@ -51,10 +56,6 @@ def read_track_file(path: str | os.PathLike[str], options: SourceOptions) -> Tra
     return TrackFile(Tracks.of(tracks), ele, np.array(is_dated), n_read - len(ele))
 
 
-def _owners(tracks: Tracks) -> np.ndarray:
-    return np.repeat(np.arange(tracks.n_tracks), tracks.lengths)
-
-
 def _usual_steps_s(tracks: Tracks) -> np.ndarray:
     return np.array([np.median(np.diff(tracks.seconds[tracks.span(index)])) for index in range(tracks.n_tracks)])
 
@@ -70,7 +71,7 @@ def _after(model: Model, tracks: Tracks, counts: np.ndarray, step_s: np.ndarray)
 
 
 def _rows(file: TrackFile, points: Tracks, ele: np.ndarray, is_observed: bool) -> pa.Table:
-    owner = _owners(points)
+    owner = points.owners
     moments = pa.array(np.rint(points.seconds * 1000).astype(np.int64), pa.timestamp("ms"), mask=~file.is_dated[owner])
     return pa.table(
         {

@@ -6,15 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from worldtrace.pipelines.arrays import ranges
+
 
 def offsets_of(lengths: ArrayLike) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-
-
-def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """`arange(start, start + length)` for each pair, joined."""
-    offsets = offsets_of(lengths)
-    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
 
 
 class Tracks(NamedTuple):
@@ -32,6 +28,11 @@ class Tracks(NamedTuple):
     @property
     def n_tracks(self) -> int:
         return len(self.offsets) - 1
+
+    @property
+    def owners(self) -> np.ndarray:
+        """For each point, the index of its track."""
+        return np.repeat(np.arange(self.n_tracks), self.lengths)
 
     def span(self, index: int) -> slice:
         return slice(self.offsets[index], self.offsets[index + 1])
@@ -51,6 +52,10 @@ class Tracks(NamedTuple):
     def where(self, keep: np.ndarray) -> "Tracks":
         """The same tracks with only the marked points."""
         return Tracks(self.lon[keep], self.lat[keep], self.seconds[keep], offsets_of(keep)[self.offsets])
+
+    def backwards(self) -> "Tracks":
+        """The last track first, and each from its end, with its seconds negated."""
+        return Tracks(self.lon[::-1], self.lat[::-1], -self.seconds[::-1], offsets_of(self.lengths[::-1]))
 
     @staticmethod
     def of(tracks: Iterable[Sequence[np.ndarray]]) -> "Tracks":

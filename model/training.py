@@ -72,7 +72,7 @@ class Stepper:
             for part in blocks or [network]:
                 part.compile(dynamic=True)
         if hardware.rank_and_count()[1] > 1:
-            self._training_network = DistributedDataParallel(network, broadcast_buffers=False)
+            self._training_network = DistributedDataParallel(network, forward_sync_buffers=False)
 
     def step(self, batch: Any, number: int) -> Tensor:
         torch.manual_seed(hash((self.config.seed, number, hardware.rank_and_count()[0])))  # dropout resumes too

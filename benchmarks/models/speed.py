@@ -52,7 +52,7 @@ def loader(lake: Path) -> None:
     for preset in ("paper", "default"):
         next(stream_of(lake, preset, 64)())[1]()  # compiles the kernels
         started, n_samples, n_real, n_slots = time.process_time(), 0, 0, 0
-        stream = stream_of(lake, preset, 64)
+        stream = stream_of(lake, preset, PRESETS[preset].training.batch_size)
         for (epoch, *_), job in stream():
             if epoch == 2:
                 break

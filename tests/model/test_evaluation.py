@@ -46,7 +46,7 @@ def test_the_bundled_model_beats_every_baseline_on_a_simulated_town(drive_lake, 
     main(["evaluate", *task, "--lake", str(drive_lake), "--format=json"])
     captured = capsys.readouterr()
     mae = {method: scores["mae"] for method, scores in json.loads(captured.out).items()}
-    assert "tuned on the validation split" in captured.err
+    assert "tuned outside the test split" in captured.err
     assert mae.pop("unitraj") < 0.95 * min(mae.values())
     assert mae["kalman"] < 1.02 * min(mae.values())
 

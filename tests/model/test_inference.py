@@ -16,7 +16,7 @@ AT = np.array([-6, 10.5, 44, 91, 101, 110])
 
 @pytest.fixture
 def track(drives):
-    return tuple(values[:100:3] for values in drives[1])
+    return tuple(np.delete(values[:100:3], range(12, 20)) for values in drives[1])  # with an outage round 44 s
 
 
 def test_the_bundled_weights_are_small_and_name_no_local_path():

@@ -8,8 +8,9 @@ from worldtrace.model.batches import make_batch
 from worldtrace.model.config import PRESETS
 from worldtrace.model.network import UniTraj
 from worldtrace.model.sampling import draw_samples
-from worldtrace.model.tracks import Tracks, ranges
+from worldtrace.model.tracks import Tracks
 from worldtrace.model.windows import cut_windows
+from worldtrace.pipelines.arrays import ranges
 
 
 @pytest.fixture(params=["default", "paper"])

@@ -1,6 +1,7 @@
 """`worldtrace predict`."""
 
 import argparse
+import sys
 
 from worldtrace.commands.ingest import reading_options
 from worldtrace.commands.model_options import add_track_file, check_track_out, seconds
@@ -23,3 +24,5 @@ def run(args: argparse.Namespace) -> None:
 
     file = read_track_file(args.track, reading_options(args))
     write_points(predict_file(load_model(args.model, args.device), file, args.points, args.interval), args.out)
+    for note in file.notes:
+        print(note, file=sys.stderr)

@@ -31,5 +31,4 @@ def run(args: argparse.Namespace) -> None:
     write_points(points, args.out)
     notes = [f"{len(points) - len(file.ele):,} points filled in among {len(file.ele):,} fixes"]
     notes += [f"gaps left open, being over --max-gap: {n_open:,}"] * bool(n_open)
-    notes += [f"fixes left out, with no usable position or time: {file.n_left_out:,}"] * bool(file.n_left_out)
-    print("; ".join(notes), file=sys.stderr)
+    print("; ".join(notes + file.notes), file=sys.stderr)
