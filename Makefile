@@ -4,7 +4,7 @@ EXTRAS ?= spark,model,fmm,plot,dev
 
 .PHONY: setup demo test lint docs constraints
 
-setup: $(VENV)/installed ## make .venv, check for Java and fetch Spark's JARs
+setup: $(VENV)/installed $(VENV)/kernels ## make .venv, check for Java and fetch Spark's JARs
 	@$(VENV)/bin/worldtrace jars >/dev/null
 
 demo: setup ## build a lake from simulated drives, query it, train on it and report on it
@@ -25,6 +25,11 @@ $(VENV)/bin/uv:
 
 $(VENV)/installed: pyproject.toml constraints.txt | $(VENV)/bin/uv
 	$(VENV)/bin/uv pip install --python $(VENV) --constraints constraints.txt --compile-bytecode --editable '.[$(EXTRAS)]'
+	@touch $@
+
+# Numba's cache watches only a kernel's own file, and kernels call helpers in others.
+$(VENV)/kernels: $(shell find pipelines model -name '*.py') | $(VENV)/bin/uv
+	@find pipelines model -name '*.nb[ic]' -delete
 	@touch $@
 
 docs: $(VENV)/installed ## rewrite the pages that come from schemas/

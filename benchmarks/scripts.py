@@ -96,7 +96,7 @@ MATCHERS: dict[Path, Fmm] = {}  # by folder of drives; made before the clock sta
 
 
 def _task(script: Script, paths: list[Path], out: Path) -> int:
-    counts, tables = zip(*(script(path, MATCHERS[path.parent]) for path in paths), strict=True)
+    counts, tables = zip(*(script(path, MATCHERS[path.parents[1]]) for path in paths), strict=True)
     pq.write_table(pa.concat_tables(tables), out)
     return sum(counts)
 

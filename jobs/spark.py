@@ -37,6 +37,9 @@ _DEFAULTS = {
     "spark.sql.execution.arrow.maxBytesPerBatch": "16m",
     # Or each small cached result keeps 200 partitions on a cluster.
     "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
+    # Tasks free and take the same megabytes for every trace; handing them back to the system costs page faults.
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "spark.ui.showConsoleProgress": "false",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
@@ -150,9 +153,10 @@ def _submitted_conf(needs_s3: bool) -> SparkConf:
 
 def _s3_conf() -> dict[str, str]:
     """Point Spark's S3 client where Arrow's and delta-rs's point. Keys stay in the environment, out of Spark's logs."""
-    conf = {"spark.hadoop.fs.s3a.endpoint.region": storage.s3_region()}
+    conf = dict.fromkeys(("spark.hadoop.fs.s3a.endpoint.region", "spark.executorEnv.AWS_REGION"), storage.s3_region())
     if endpoint := storage.s3_endpoint():
-        conf |= {"spark.hadoop.fs.s3a.endpoint": endpoint, "spark.hadoop.fs.s3a.path.style.access": "true"}
+        conf |= dict.fromkeys(("spark.hadoop.fs.s3a.endpoint", "spark.executorEnv.AWS_ENDPOINT_URL"), endpoint)
+        conf["spark.hadoop.fs.s3a.path.style.access"] = "true"
     provider = "EnvironmentVariable" if "AWS_ACCESS_KEY_ID" in os.environ else "Default"
     conf["spark.hadoop.fs.s3a.aws.credentials.provider"] = (
         f"software.amazon.awssdk.auth.credentials.{provider}CredentialsProvider"
