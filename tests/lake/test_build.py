@@ -9,6 +9,7 @@ import pytest
 
 from tests.lake.conftest import HANOI, N_TOWN_DRIVES, write_street
 from tests.made_drives import START_S, drive, varying
+from worldtrace.jobs.process import _by_place
 from worldtrace.pipelines.simulation.town import degrees_at
 from worldtrace.schemas.tables import TABLES
 
@@ -126,3 +127,10 @@ def test_a_log_that_has_grown_replaces_its_shorter_self(lake, run, read_table, t
     log.write_bytes(drive(varying(300), origin=HANOI).gpx())  # another drive under the same name loses nothing
     run(lake, "ingest", log)
     assert sorted(read_table(lake, "traces")["n_points"].to_pylist()) == [200, 300]
+
+
+def test_one_busy_city_is_spread_over_all_tasks(spark):
+    pieces = spark.range(4000).selectExpr("'NO' AS country", "'u4xsud' AS geohash", "md5(string(id)) AS trajectory_id")
+    sizes = Counter(task for (task,) in _by_place(pieces, 10**6).selectExpr("spark_partition_id()").collect())
+    assert len(sizes) > 1
+    assert max(sizes.values()) < 2 * 4000 / len(sizes)
