@@ -2,9 +2,9 @@
 
 import argparse
 import os
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from worldtrace.commands.options import utc_time
 from worldtrace.schemas.errors import UserError
 
 if TYPE_CHECKING:
@@ -24,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     kind = which.add_mutually_exclusive_group()
     kind.add_argument("--motorized", action="store_true", help="those whose account, tags or description say so")
     kind.add_argument("--all", action="store_true", help="every public trace")
-    which.add_argument("--since", type=_time, metavar="TIME", help="uploaded at or after this UTC date or time")
-    which.add_argument("--until", type=_time, metavar="TIME", help="uploaded before this UTC date or time")
+    which.add_argument("--since", type=utc_time, metavar="TIME", help="uploaded at or after this UTC date or time")
+    which.add_argument("--until", type=utc_time, metavar="TIME", help="uploaded before this UTC date or time")
     which.add_argument("--limit", type=int, metavar="N", help="stop after N downloads")
     which.add_argument("--relist", action="store_true", help="read old pages again, for traces made public since")
     server = parser.add_argument_group("the server", "An OAuth 2 token with the read_gpx scope is read from OSM_TOKEN.")
@@ -39,14 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--recheck", action="store_true", help="fetch nothing; list landed traces deleted at the source"
     )
     deleted.add_argument("--lake", help="with --recheck: forget them, in this lake and in the landing area")
-
-
-def _time(text: str) -> datetime:
-    try:
-        time = datetime.fromisoformat(text.strip())
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not like 2023-06-05 or 2023-06-05T12:00Z") from None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def run(args: argparse.Namespace) -> None:

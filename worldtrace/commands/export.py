@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from worldtrace.commands import options
 from worldtrace.schemas.errors import UserError
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--where", metavar="SQL", help="a condition on the columns of trajectories")
     add("--country", type=_countries, action="extend", default=[], metavar="CC[,CC]", help="ISO 3166 codes")
     add("--bbox", type=_box_edges, metavar="W,S,E,N", help="trajectories with a point in this box, in degrees")
-    add("--since", type=_time, metavar="DATE", help="starting on or after this ISO date or time, UTC")
+    add("--since", type=options.utc_time, metavar="DATE", help="starting on or after this ISO date or time, UTC")
     add("--until", type=_end_time, metavar="DATE", help="starting on or before it")
     add("--curated", action="store_true", help="only those with no long stop, loop or sparse stretch")
     add("--sample", type=options.at_least(1), metavar="N", help="this many of those selected, at random")
@@ -77,18 +77,10 @@ def _box_edges(text: str) -> tuple[float, float, float, float]:
     return west, south, east, north
 
 
-def _time(text: str) -> datetime:
-    try:
-        time = datetime.fromisoformat(text)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"write it as 2023-01-31 or 2023-01-31T08:00, not {text!r}") from None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
-
-
 def _end_time(text: str) -> datetime:
     """The first moment after the day or time."""
     try:
-        date.fromisoformat(text)
+        date.fromisoformat(text.strip())
     except ValueError:
-        return _time(text) + timedelta(microseconds=1)
-    return _time(text) + timedelta(days=1)
+        return options.utc_time(text) + timedelta(microseconds=1)
+    return options.utc_time(text) + timedelta(days=1)

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -34,3 +35,12 @@ def at_least(least: int) -> Callable[[str], int]:
         return int(text)
 
     return whole_number
+
+
+def utc_time(text: str) -> datetime:
+    """An argument type: an ISO date or time, in UTC unless it gives a zone."""
+    try:
+        time = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"write it as 2023-01-31 or 2023-01-31T08:00, not {text!r}") from None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
