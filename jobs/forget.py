@@ -55,12 +55,15 @@ def _forget_originals(
     run: Run, traces: DataFrame, found: DataFrame, values: Mapping[str, Collection[str]], landings: Collection[str]
 ) -> None:
     prefixes = traces.select(F.regexp_extract("source_file", "^.*/packs/osm-", 0)).distinct()
-    urls = {landing_of(prefix) for (prefix,) in prefixes.collect()} | set(map(storage.normalize, landings))
+    urls = {url for (prefix,) in prefixes.collect() if (url := landing_of(prefix))}
+    urls.update(map(storage.normalize, landings))
+    if not urls:
+        return
     owners = values.get("owner", ())
     by_id = traces.join(found, "trace_id", "left_semi").where(~F.coalesce(F.col("owner").isin(*owners), F.lit(False)))
-    for url in filter(None, urls):
-        source_ids = [*values.get("source_id", ()), *(row[0] or "" for row in by_id.select("source_id").collect())]
-        osm_ids = [int(text[4:]) for text in source_ids if text.startswith("osm:")]
+    source_ids = [*values.get("source_id", ()), *(row[0] or "" for row in by_id.select("source_id").collect())]
+    osm_ids = [int(text[4:]) for text in source_ids if text.startswith("osm:")]
+    for url in urls:
         landing = Landing(url)
         with writer_lock(landing.state_url):
             run.counts["originals"] += landing.forget(osm_ids, owners)
