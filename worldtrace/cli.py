@@ -62,7 +62,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         if name in argv[:1]:
             module = importlib.import_module(f"worldtrace.commands.{name}")
             module.add_arguments(command)
-            command.set_defaults(run=module.run)
+            command.set_defaults(run=getattr(module, "run", None))  # or each of its tasks sets one
     return parser.parse_args(argv or ["--help"])
 
 
