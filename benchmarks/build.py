@@ -4,15 +4,56 @@ python -m benchmarks.build FOLDER [--fixes N] [--hz 10]    the simulated drives 
 """
 
 import argparse
+import multiprocessing
 import os
 import shutil
+import time
+from collections.abc import Callable
 from pathlib import Path
+
+from isal import igzip
 
 from benchmarks import scripts
 from benchmarks.common import DATA, WORLDTRACE, timed
 from worldtrace.pipelines.lake import Lake
+from worldtrace.pipelines.sources.files import read_traces
 
-EXTRACTS = ("columbus_usa", "porto_portugal", "newport_wales", "porto_alegre_brazil")
+EXTRACTS = {
+    name: DATA / "roads" / f"{name}.osm.pbf"
+    for name in ("columbus_usa", "porto_portugal", "newport_wales", "porto_alegre_brazil")
+}
+
+
+def simulated(folder: Path, n_fixes: int, hz: int = 10, first_seed: int = 0) -> Path:
+    """The folder of drives, an equal share on each extract."""
+    drives = folder / f"drives-{n_fixes}-{hz}hz"
+    for seed, (name, extract) in enumerate(EXTRACTS.items(), first_seed):
+        if not (drives / name).exists():
+            options = "--fixes", n_fixes // len(EXTRACTS), "--hz", hz, "--seed", seed
+            timed(*WORLDTRACE, "simulate", "--roads", extract, *options, "--out", drives / name)
+    return drives
+
+
+def build_command(lake: Lake, *sources: Path) -> list[object]:
+    return [*WORLDTRACE, "build", *sources, *(f"--roads={path}" for path in EXTRACTS.values()), "--lake", lake.url]
+
+
+def _unpack(path: Path) -> None:
+    igzip.decompress(path.read_bytes())
+
+
+def _parse(path: Path) -> None:
+    for _ in read_traces(path):
+        pass
+
+
+def floor_seconds(work: Callable[[Path], None], paths: list[Path]) -> float:
+    """On all cores, once started, with nothing kept or written."""
+    work(paths[0])
+    with multiprocessing.get_context("fork").Pool() as pool:
+        started_s = time.monotonic()
+        pool.map(work, paths, chunksize=100)
+        return time.monotonic() - started_s
 
 
 def main() -> None:
@@ -23,16 +64,9 @@ def main() -> None:
     parser.add_argument("--no-scripts", action="store_true", help="time only WorldTrace")
     args = parser.parse_args()
 
-    drives = args.folder / f"drives-{args.fixes}-{args.hz}hz"
-    roads = {drives / name: DATA / "roads" / f"{name}.osm.pbf" for name in EXTRACTS}
-    for seed, (folder, extract) in enumerate(roads.items()):
-        if not folder.exists():
-            options = "--fixes", args.fixes // len(roads), "--hz", args.hz, "--seed", seed
-            timed(*WORLDTRACE, "simulate", "--roads", extract, *options, "--out", folder)
-
-    lake = Lake(args.folder / "lake")
+    drives, lake = simulated(args.folder, args.fixes, args.hz), Lake(args.folder / "lake")
     shutil.rmtree(lake.url, ignore_errors=True)
-    ours = timed(*WORLDTRACE, "build", drives, *(f"--roads={path}" for path in roads.values()), "--lake", lake.url)
+    ours = timed(*build_command(lake, drives))
     rate = args.fixes / ours.seconds
     print(f"\nworldtrace build: {ours.seconds:.1f} s, {rate:,.0f} fixes/s, {ours.peak_gb:.1f} GB")
     runs = sorted(
@@ -41,11 +75,13 @@ def main() -> None:
     stages = {f"{run['job']}: {stage}": seconds for run in runs for stage, seconds in run["seconds"]}
     for stage, seconds in (stages | {"start-up and commits": ours.seconds - sum(stages.values())}).items():
         print(f"{seconds:7.1f} s  {stage}")
+    paths = sorted(drives.rglob("*.gpx.gz"))
+    for label, work in (("unpacking", _unpack), ("unpacking and parsing", _parse)):
+        print(f"{floor_seconds(work, paths):7.1f} s  the floor: {label} alone")
     if args.no_scripts:
         return
 
-    scripts.MATCHERS.update({folder: scripts.Fmm(extract) for folder, extract in roads.items()})
-    paths = sorted(drives.rglob("*.gpx.gz"))
+    scripts.MATCHERS.update({drives / name: scripts.Fmm(extract) for name, extract in EXTRACTS.items()})
     for script, files_per_core in ((scripts.researcher, 60), (scripts.expert, 400)):
         sample = paths[:: max(1, len(paths) // (files_per_core * (os.cpu_count() or 1)))]
         theirs = scripts.fixes_per_second(script, sample)

@@ -19,10 +19,10 @@ class Timed(NamedTuple):
     peak_gb: float  # of the whole process tree
 
 
-def timed(*command: object) -> Timed:
+def timed(*command: object, quiet: bool = False) -> Timed:
     """Run a command, which must succeed."""
     started_s, peak_bytes = time.monotonic(), 0
-    with subprocess.Popen(list(map(str, command))) as child:
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL if quiet else None) as child:
         while child.returncode is None:
             with suppress(psutil.Error):
                 root = psutil.Process(child.pid)
