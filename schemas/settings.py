@@ -13,6 +13,7 @@ from worldtrace.schemas.errors import UserError
 from worldtrace.schemas.roads import MatchSettings
 from worldtrace.schemas.rules import CutSettings, EnrichSettings, FilterSettings, FitSettings
 from worldtrace.schemas.traces import Limits
+from worldtrace.schemas.visits import VisitSettings
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Settings:
     match: MatchSettings = dataclasses.field(default_factory=MatchSettings)
     fit: FitSettings = dataclasses.field(default_factory=FitSettings)
     enrich: EnrichSettings = dataclasses.field(default_factory=EnrichSettings)
+    visits: VisitSettings = dataclasses.field(default_factory=VisitSettings)
 
 
 def load_settings(path: str | Path | None) -> Settings:

@@ -19,7 +19,7 @@ def _with_affixes(stems: str) -> list[str]:
 
 
 _TRIPS = _with_id("trajectory traj trj trace trip track order journey ride session")
-_PEOPLE = [*_with_id("person user driver subscriber participant individual"), "uid", "individuallocalidentifier"]
+PEOPLE_NAMES = [*_with_id("person user driver subscriber participant individual"), "uid", "individuallocalidentifier"]
 _VEHICLES = [*_with_id("vehicle taxi car truck bus device tracker unit"), "mmsi", "imei", "vin", "plate"]
 _STAMPS = "timestamp datetime pingtimestamp recordedat fixtime gpstime basedatetime ts epoch unixtime zeitstempel"
 _CLOCKS = "time zeit uhrzeit heure hora t timestep seconds elapsed elapsedtime"
@@ -34,7 +34,7 @@ def _times(stems: str) -> list[str]:
 # Each role's usual names, the best first.
 _NAMES = {
     "id": [*_TRIPS, "tid", "id", *_VEHICLES],
-    "person": [*_PEOPLE, *_VEHICLES],
+    "person": [*PEOPLE_NAMES, *_VEHICLES],
     "time": [*_times(_STAMPS), *_times(_CLOCKS), *_times(_DATES), "utc", "createdat"],
     "lon": [*_with_affixes("longitude lon lng long"), "längengrad", "longitud", "x", "easting"],
     "lat": [*_with_affixes("latitude lat"), "breitengrad", "latitud", "y", "northing"],
