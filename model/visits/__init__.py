@@ -1,0 +1,1 @@
+"""BERT4Traj: fills the hidden visits of a person's day."""
