@@ -1,19 +1,18 @@
 """What `recover` and `predict` do to a file: read its tracks, choose the times to ask for, and write the result."""
 
 import os
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
-from worldtrace.model.inference import Model
 from worldtrace.model.inputs import usable_fixes
+from worldtrace.model.locator import Locator
 from worldtrace.model.tracks import Tracks, offsets_of
 from worldtrace.pipelines.arrays import ranges
+from worldtrace.pipelines.point_files import iso_times, write_csv, write_gpx
 from worldtrace.pipelines.sources.files import read_traces
 from worldtrace.pipelines.sources.options import SourceOptions
 from worldtrace.schemas.errors import UserError
@@ -60,7 +59,7 @@ def _usual_steps_s(tracks: Tracks) -> np.ndarray:
     return np.array([np.median(np.diff(tracks.seconds[tracks.span(index)])) for index in range(tracks.n_tracks)])
 
 
-def _after(model: Model, tracks: Tracks, counts: np.ndarray, step_s: np.ndarray) -> Tracks:
+def _after(model: Locator, tracks: Tracks, counts: np.ndarray, step_s: np.ndarray) -> Tracks:
     """The model's points after each fix: `counts` of them, `step_s` apart."""
     if counts.sum() > MAX_NEW_POINTS:
         raise UserError(f"that makes {counts.sum():,.0f} points, and the most is {MAX_NEW_POINTS:,}: raise --interval")
@@ -72,11 +71,10 @@ def _after(model: Model, tracks: Tracks, counts: np.ndarray, step_s: np.ndarray)
 
 def _rows(file: TrackFile, points: Tracks, ele: np.ndarray, is_observed: bool) -> pa.Table:
     owner = points.owners
-    moments = pa.array(np.rint(points.seconds * 1000).astype(np.int64), pa.timestamp("ms"), mask=~file.is_dated[owner])
     return pa.table(
         {
             "track": owner,
-            "time": pc.replace_substring(pc.strftime(moments, "%Y-%m-%dT%H:%M:%SZ"), ".000Z", "Z"),
+            "time": iso_times(np.rint(points.seconds * 1000).astype(np.int64), ~file.is_dated[owner]),
             "seconds": (points.seconds - file.tracks.seconds[file.tracks.offsets[owner]]).round(3),
             "lon": points.lon.round(7),
             "lat": points.lat.round(7),
@@ -86,7 +84,7 @@ def _rows(file: TrackFile, points: Tracks, ele: np.ndarray, is_observed: bool) -
     )
 
 
-def recover_file(model: Model, file: TrackFile, interval_s: float, max_gap_s: float | None) -> tuple[pa.Table, int]:
+def recover_file(model: Locator, file: TrackFile, interval_s: float, max_gap_s: float | None) -> tuple[pa.Table, int]:
     """The fixes with the model's points between them, and how many gaps were too long to fill."""
     tracks = file.tracks
     gap_s = np.diff(tracks.seconds, append=0)
@@ -98,7 +96,7 @@ def recover_file(model: Model, file: TrackFile, interval_s: float, max_gap_s: fl
     return pa.concat_tables(rows).sort_by([("track", "ascending"), ("seconds", "ascending")]), int(is_long.sum())
 
 
-def predict_file(model: Model, file: TrackFile, n_points: int, interval_s: float | None) -> pa.Table:
+def predict_file(model: Locator, file: TrackFile, n_points: int, interval_s: float | None) -> pa.Table:
     """The next points of each track; by default at its usual interval, but a second or more apart."""
     tracks, counts = file.tracks, np.zeros(len(file.ele))
     counts[tracks.offsets[1:] - 1] = n_points
@@ -109,28 +107,7 @@ def predict_file(model: Model, file: TrackFile, n_points: int, interval_s: float
 
 def write_points(points: pa.Table, out: Path | None) -> None:
     """As GPX if the name says so; else as CSV, to standard output if there is no name."""
-    if out:
-        out.parent.mkdir(parents=True, exist_ok=True)
     if out and out.suffix.lower() == ".gpx":
-        _write_gpx(points, out)
+        write_gpx([points.append_column("type", pc.if_else(points["is_observed"], None, "inferred"))], out)
     else:
-        options = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
-        pyarrow.csv.write_csv(points, out or sys.stdout.buffer, options)
-
-
-def _write_gpx(points: pa.Table, out: Path) -> None:
-    with out.open("w", encoding="utf-8") as file:
-        file.write('<?xml version="1.0" encoding="UTF-8"?>\n')
-        file.write(
-            '<gpx version="1.1" creator="WorldTrace" xmlns="http://www.topografix.com/GPX/1/1">\n<trk><trkseg>\n'
-        )
-        current = 0
-        for batch in points.to_batches(65_536):
-            for track, time, _, lon, lat, ele, is_observed in zip(*batch.to_pydict().values(), strict=True):
-                if track != current:
-                    file.write("</trkseg></trk>\n<trk><trkseg>\n")
-                current = track
-                content = ("" if ele is None else f"<ele>{ele}</ele>") + (f"<time>{time}</time>" if time else "")
-                content += "" if is_observed else "<type>inferred</type>"
-                file.write(f'<trkpt lat="{lat:.7f}" lon="{lon:.7f}">{content}</trkpt>\n')
-        file.write("</trkseg></trk>\n</gpx>\n")
+        write_csv([points], out)

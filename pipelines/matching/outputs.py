@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
+from worldtrace.pipelines import point_files
 from worldtrace.pipelines.matching.recordings import MatchedTrace
 from worldtrace.pipelines.sources.values import NO_TIME
 
@@ -18,7 +18,6 @@ CREDIT = "© OpenStreetMap contributors, ODbL"
 def _points(number: int, matched: MatchedTrace) -> pa.Table:
     trace, match = matched.trace, matched.match
     is_untimed = trace.time_us == NO_TIME
-    clock = pa.array(trace.time_us // 1000, pa.timestamp("ms"), mask=is_untimed | trace.time_is_relative)
     start_s = np.min(trace.seconds, where=~is_untimed, initial=np.inf)
 
     def rounded(values: np.ndarray, decimals: int) -> pa.Array:
@@ -27,7 +26,7 @@ def _points(number: int, matched: MatchedTrace) -> pa.Table:
     return pa.table(
         {
             "trace": np.full(len(trace), number),
-            "time": pc.strftime(clock, "%Y-%m-%dT%H:%M:%SZ"),
+            "time": point_files.iso_times(trace.time_us // 1000, is_untimed | trace.time_is_relative),
             "seconds": rounded(trace.seconds - start_s, 3),
             "lon": rounded(trace.lon, 7),
             "lat": rounded(trace.lat, 7),
@@ -42,8 +41,7 @@ def _points(number: int, matched: MatchedTrace) -> pa.Table:
 
 def write_csv(path: Path, traces: list[MatchedTrace]) -> None:
     """A row per fix."""
-    points = pa.concat_tables(_points(*numbered) for numbered in enumerate(traces))
-    pyarrow.csv.write_csv(points, path, pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none"))
+    point_files.write_csv((_points(*numbered) for numbered in enumerate(traces)), path)
 
 
 def write_geojson(path: Path, traces: list[MatchedTrace]) -> None:
@@ -89,18 +87,20 @@ def _place(point: dict[str, Any]) -> tuple[float, float] | None:
 
 def write_gpx(path: Path, traces: list[MatchedTrace]) -> None:
     """A track per trace. An unmatched fix keeps its recorded position, and has the type `unmatched`."""
-    lines = [
-        '<?xml version="1.0" encoding="UTF-8"?>',
-        '<gpx version="1.1" creator="WorldTrace" xmlns="http://www.topografix.com/GPX/1/1">',
-        f"<metadata><desc>Roads {CREDIT}</desc></metadata>",
-    ]
-    for number, matched in enumerate(traces):
-        lines.append("<trk><trkseg>")
-        for point, ele in zip(_points(number, matched).to_pylist(), matched.trace.ele.tolist(), strict=True):
-            if place := _place(point):
-                content = f"<ele>{ele:.1f}</ele>" if np.isfinite(ele) else ""
-                content += f"<time>{point['time']}</time>" if point["time"] else ""
-                content += "<type>unmatched</type>" if point["way_id"] is None else f"<cmt>way {point['way_id']}</cmt>"
-                lines.append(f'<trkpt lat="{place[1]:.7f}" lon="{place[0]:.7f}">{content}</trkpt>')
-        lines.append("</trkseg></trk>")
-    path.write_text("\n".join([*lines, "</gpx>\n"]), encoding="utf-8")
+    tables = (_gpx_points(*numbered) for numbered in enumerate(traces))
+    point_files.write_gpx(tables, path, description=f"Roads {CREDIT}")
+
+
+def _gpx_points(number: int, matched: MatchedTrace) -> pa.Table:
+    trace, match, points = matched.trace, matched.match, _points(number, matched)
+    lon, lat = np.where(match.is_matched, (match.lon, match.lat), (trace.lon, trace.lat))
+    columns = {
+        "track": points["trace"],
+        "lon": lon,
+        "lat": lat,
+        "ele": pa.array(trace.ele.round(1), mask=~np.isfinite(trace.ele)),
+        "time": points["time"],
+        "cmt": pc.binary_join_element_wise("way", points["way_id"].cast(pa.string()), " "),
+        "type": pc.if_else(match.is_matched, None, "unmatched"),
+    }
+    return pa.table(columns).filter((abs(lon) <= 180) & (abs(lat) <= 90))
