@@ -11,10 +11,13 @@ from worldtrace.model import baselines
 from worldtrace.model.corpus import Corpus
 from worldtrace.model.inference import Model
 from worldtrace.model.kalman import Kalman
+from worldtrace.model.locator import Locator
 from worldtrace.model.plane import from_plane, to_plane
+from worldtrace.model.road_recovery.locate import AlongRoutes, OnRoads
 from worldtrace.model.scores import Scores, with_interval
 from worldtrace.model.tracks import Tracks
 from worldtrace.pipelines.geo import distance_m
+from worldtrace.pipelines.matching.network import RoadNetwork
 from worldtrace.schemas.errors import UserError
 
 PIECE_POINTS = 120  # longer trajectories are cut; at 3 s this is the paper's mean trip of six minutes
@@ -66,7 +69,7 @@ class Cases:
         place = np.concatenate([method(*problem) for problem in self._problems])
         return distance_m(*from_plane(place.real, place.imag, *self._origins[1]), self.hidden.lon, self.hidden.lat)
 
-    def errors_of_model(self, model: Model) -> np.ndarray:
+    def errors_of_model(self, model: Locator) -> np.ndarray:
         lon, lat = model.locate(self.visible, self.hidden.seconds, self.hidden.offsets)
         return distance_m(lon, lat, self.hidden.lon, self.hidden.lat)
 
@@ -165,6 +168,7 @@ def evaluate(
     split: str = "test",
     version: int | None = None,
     max_points: int = 2_000_000,
+    roads: RoadNetwork | None = None,
 ) -> tuple[Scores, str]:
     """Score the model and the baselines on a lake or on shards. Also says what was scored."""
     if max_points < 1:
@@ -177,11 +181,17 @@ def evaluate(
     groups = corpus.columns(parts, [unit])[unit].combine_chunks().dictionary_encode().indices.to_numpy()[cases.source]
 
     kalman = tuned_kalman(_tuning_tracks(corpus), protocol)
-    scores = summarize(measure(model, cases, protocol, kalman), groups.repeat(cases.hidden.lengths))
+    errors_m, coverage = measure(model, cases, protocol, kalman), ""
+    if roads is not None:
+        on_roads = OnRoads(model, roads)
+        with_map = {"unitraj_roads": on_roads, "matcher": AlongRoutes(roads)}
+        errors_m = {name: cases.errors_of_model(method) for name, method in with_map.items()} | errors_m
+        coverage = f" A matched route spans {on_roads.n_on_roads:,} of the points."
+    scores = summarize(errors_m, groups.repeat(cases.hidden.lengths))
     tuning = "untuned, for want of data" if kalman == Kalman() else "tuned outside the test split"
     return scores, (
         f"Metres, with 95 % intervals, over {len(cases.hidden.lon):,} hidden points of "
-        f"{len(np.unique(cases.source)):,} trajectories (table version {corpus.version}). Kalman is {tuning}."
+        f"{len(np.unique(cases.source)):,} trajectories (table version {corpus.version}). Kalman is {tuning}.{coverage}"
     )
 
 

@@ -1,6 +1,6 @@
 """Real and simulated drives as tracks, split by drive or person, and small lakes of them, all without Spark."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -86,7 +86,12 @@ def simulated(roads: Path, n_drives: int, n_fixes: int, seed: int = 0) -> Iterat
         yield drive.lon, drive.lat, np.arange(n_fixes, dtype=float)
 
 
-def append_to_lake(lake: Path, splits: dict[str, Iterable[Track]], rows_per_group: int = 3000) -> None:
+def append_to_lake(
+    lake: Path,
+    splits: dict[str, Iterable[Track]],
+    rows_per_group: int = 3000,
+    more_columns: Callable[[Piece], dict] = lambda piece: {},
+) -> None:
     """A new version of the lake's `trajectories`, with the columns that the models read."""
     rows, numbers = [], count()
     for split, tracks in splits.items():
@@ -94,7 +99,7 @@ def append_to_lake(lake: Path, splits: dict[str, Iterable[Track]], rows_per_grou
             piece = Piece(seconds.astype(np.int32), to_e6(lon), to_e6(lat), np.full(len(lon), MISSING_I32, np.int32))
             trace_id = content_id(piece.pack())
             names = {"trajectory_id": content_id(trace_id, str(next(numbers))), "trace_id": trace_id, "split": split}
-            rows.append(piece_columns(piece, DEFAULT_RULES) | names)
+            rows.append(piece_columns(piece, DEFAULT_RULES) | names | more_columns(piece))
     create_tables(Lake(lake))
     table, properties = to_table(rows, TRAJECTORIES.arrow), WriterProperties(max_row_group_size=rows_per_group)
     write_deltalake(lake / TRAJECTORIES.name, table, mode="append", writer_properties=properties)

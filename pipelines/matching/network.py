@@ -6,8 +6,9 @@ from os import PathLike
 import numpy as np
 from numpy.typing import ArrayLike
 
+from worldtrace.pipelines.matching.driven import Driven, drive_fixes
 from worldtrace.pipelines.matching.fixes import make_fixes
-from worldtrace.pipelines.matching.graph import CACHE_SEGMENTS, TileCache, count_segments
+from worldtrace.pipelines.matching.graph import CACHE_SEGMENTS, RoadGraph, TileCache, count_segments
 from worldtrace.pipelines.matching.matcher import make_engine, match_fixes
 from worldtrace.pipelines.matching.result import Match
 from worldtrace.pipelines.roads.extract import read_tiles
@@ -56,8 +57,16 @@ class RoadNetwork:
             at = goes_back.argmax()
             raise UserError(f"seconds go back from {seconds[at]} to {seconds[at + 1]}: sort the fixes by time")
         with self._lock:
-            graph = self._whole or self._cache.graph_with(tiles_near(lon, lat, seconds).tolist())
-            return match_fixes(self._engine, graph, make_fixes(lon, lat, seconds), np.arange(len(lon)))
+            return match_fixes(self._engine, *self._graph_and_fixes(lon, lat, seconds), np.arange(len(lon)))
+
+    def driven(self, lon: np.ndarray, lat: np.ndarray, seconds: np.ndarray) -> Driven:
+        """The routes in detail. The fixes are not checked: they must be valid, and in order of time."""
+        with self._lock:
+            return drive_fixes(self._engine, *self._graph_and_fixes(*np.array([lon, lat, seconds], np.float64)))
+
+    def _graph_and_fixes(self, lon: np.ndarray, lat: np.ndarray, seconds: np.ndarray) -> tuple[RoadGraph, np.ndarray]:
+        graph = self._whole or self._cache.graph_with(tiles_near(lon, lat, seconds).tolist())
+        return graph, make_fixes(lon, lat, seconds)
 
 
 def _as_floats(values: ArrayLike, name: str) -> np.ndarray:

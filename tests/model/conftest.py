@@ -8,6 +8,8 @@ import torch
 
 from benchmarks.models.drives import append_to_lake, simulated
 from worldtrace.model.inference import load_model
+from worldtrace.pipelines.cleaning.pieces import step_lengths_m
+from worldtrace.pipelines.matching.network import RoadNetwork
 from worldtrace.pipelines.simulation.town import write_town
 from worldtrace.schemas.shards import MANIFEST_NAME, SHARD_FORMAT_VERSION, SHARDS
 
@@ -18,10 +20,20 @@ def one_thread():
 
 
 @pytest.fixture(scope="session")
-def drives(tmp_path_factory):
+def town(tmp_path_factory):
+    path = tmp_path_factory.mktemp("town") / "town.osm.pbf"
+    write_town(path, blocks=16)
+    return path
+
+
+@pytest.fixture(scope="session")
+def town_roads(town):
+    return RoadNetwork.from_osm(town)
+
+
+@pytest.fixture(scope="session")
+def drives(town):
     """Simulated 1 Hz drives of different lengths. Every third misses a fifth of its fixes."""
-    town = tmp_path_factory.mktemp("town") / "town.osm.pbf"
-    write_town(town, blocks=16)
     rng, made = np.random.default_rng(0), []
     for index, track in enumerate(simulated(town, n_drives=120, n_fixes=500, seed=7)):
         kept = np.flatnonzero(rng.random(rng.integers(100, 500)) > (0.2 if index % 3 == 0 else 0))
@@ -57,6 +69,7 @@ def drive_shards(tmp_path_factory, splits):
             points = np.zeros((3, int(seconds[-1]) + 1))
             points[:, seconds.astype(int)] = lon, lat, np.ones(len(lon))
             counts = {"trajectory_id": f"{split}{number}", "n_points": points.shape[1], "n_observed": len(lon)}
+            counts["length_m"] = step_lengths_m(lon, lat).sum()
             rows.append(counts | {"lon": points[0], "lat": points[1], "is_observed": points[2] > 0})
         files.append({"path": f"{split}.parquet", "split": split})
         pq.write_table(pa.Table.from_pylist(rows, SHARDS.arrow), folder / files[-1]["path"])

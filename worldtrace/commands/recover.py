@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="leave longer gaps open (default: three times the track's usual interval, but from 600 to 3600)",
     )
+    parser.add_argument("--roads", metavar="FILE", help="an OSM extract: follow its roads wherever they fit the track")
     add_track_file(parser)
 
 
@@ -27,8 +28,16 @@ def run(args: argparse.Namespace) -> None:
     from worldtrace.model.track_files import read_track_file, recover_file, write_points
 
     file = read_track_file(args.track, reading_options(args))
-    points, n_open = recover_file(load_model(args.model, args.device), file, args.interval, args.max_gap)
+    model, on_roads = load_model(args.model, args.device), None
+    if args.roads:
+        from worldtrace.model.road_recovery.locate import OnRoads
+        from worldtrace.pipelines.matching.network import RoadNetwork
+
+        on_roads = OnRoads(model, RoadNetwork.from_osm(args.roads))
+    points, n_open = recover_file(on_roads or model, file, args.interval, args.max_gap)
     write_points(points, args.out)
     notes = [f"{len(points) - len(file.ele):,} points filled in among {len(file.ele):,} fixes"]
+    if on_roads:
+        notes.append(f"{on_roads.n_on_roads:,} of them by the roads of {args.roads}, and the rest without a map")
     notes += [f"gaps left open, being over --max-gap: {n_open:,}"] * bool(n_open)
     print("; ".join(notes + file.notes), file=sys.stderr)

@@ -22,6 +22,7 @@ def add_finetune(parser: argparse.ArgumentParser, task: str) -> None:
 def add_evaluate(parser: argparse.ArgumentParser, task: str) -> None:
     if task == "recovery":
         parser.add_argument("--gaps", action="store_true", help="hide blocks of 30 to 60 s, not half the points")
+        parser.add_argument("--roads", metavar="FILE", help="an OSM extract: also score the methods that use a map")
     else:
         parser.add_argument("--rolling", action="store_true", help="forecast from every tenth point, not just the end")
     add_corpus(parser, "test")
@@ -39,7 +40,7 @@ def add_evaluate(parser: argparse.ArgumentParser, task: str) -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the sample and the masks")
     parser.add_argument("--format", choices=("table", "json"), default="table")
     add_device(parser)
-    parser.set_defaults(run=_evaluate, gaps=False, rolling=False)
+    parser.set_defaults(run=_evaluate, gaps=False, rolling=False, roads=None)
 
 
 def _finetune(args: argparse.Namespace) -> None:
@@ -52,9 +53,11 @@ def _evaluate(args: argparse.Namespace) -> None:
     from worldtrace.model.evaluation import Protocol, evaluate
     from worldtrace.model.inference import load_model
     from worldtrace.model.scores import format_scores
+    from worldtrace.pipelines.matching.network import RoadNetwork
 
     protocol = Protocol(args.task, args.interval, args.gaps, args.rolling, args.seed)
     model = load_model(args.model, args.device)
-    scores, note = evaluate(model, args.lake, protocol, args.split, args.version, args.max_points)
+    roads = RoadNetwork.from_osm(args.roads) if args.roads else None
+    scores, note = evaluate(model, args.lake, protocol, args.split, args.version, args.max_points, roads)
     print(note, file=sys.stderr)
     print(format_scores(scores, args.format))
