@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -47,8 +48,8 @@ def pretrain(
     chosen, runtime = PRESETS[preset], runtime or Runtime()
     config = replace(chosen.training, **training)
     torch.manual_seed(config.seed)
-    corpus = _pinned_corpus(source, split, version, Checkpoint(out), runtime)
-    return _fit(UniTraj(chosen.network), chosen.sampling, config, epochs, corpus, runtime, out, {"preset": preset})
+    corpus = pinned_corpus(source, split, version, Checkpoint(out), runtime)
+    return fit(UniTraj(chosen.network), chosen.sampling, config, epochs, corpus, runtime, out, {"preset": preset})
 
 
 def finetune(
@@ -66,21 +67,37 @@ def finetune(
     """Carry on from `model`, or from the bundled weights, with only the masks of `recovery` or `prediction`."""
     if task not in _MASKS_OF_TASK:
         raise UserError(f"there is no task {task!r}: choose from {', '.join(_MASKS_OF_TASK)}")
-    parent, runtime = Checkpoint(model), runtime or Runtime()
-    if parent.url == Checkpoint(out).url:
-        raise UserError("--out must differ from --model, which would be overwritten")
+    parent, runtime = parent_checkpoint(model, out), runtime or Runtime()
     network, earlier = load_network(parent)
     sampling = sampling_from_json(earlier["sampling"])._replace(mask_shares=_MASKS_OF_TASK[task])
     config = TrainingConfig(**earlier["training"] | _FINETUNING | training)
-    corpus = _pinned_corpus(source, split, version, Checkpoint(out), runtime)
+    corpus = pinned_corpus(source, split, version, Checkpoint(out), runtime)
     about = {"preset": earlier["preset"], "task": task, "parent": "bundled" if model is None else parent.url}
-    return _fit(network, sampling, config, epochs, corpus, runtime, out, about)
+    return fit(network, sampling, config, epochs, corpus, runtime, out, about)
 
 
-def _pinned_corpus(source: Location, split: str, version: int | None, out: Checkpoint, runtime: Runtime) -> Corpus:
+def parent_checkpoint(model: Location | None, out: Location) -> Checkpoint:
+    parent = Checkpoint(model)
+    if parent.url == Checkpoint(out).url:
+        raise UserError("--out must differ from --model, which would be overwritten")
+    return parent
+
+
+def steps_for_epochs(epochs: float | None, samples_per_epoch: int, config: TrainingConfig) -> int:
+    """The settings' own steps if no epochs are given."""
+    if epochs is None:
+        return config.steps
+    if not 0 < epochs < math.inf:
+        raise UserError(f"epochs must be above zero, not {epochs}")
+    return math.ceil(epochs * samples_per_epoch / config.batch_size / rank_and_count()[1])
+
+
+def pinned_corpus(
+    source: Location, split: str, version: int | None, out: Checkpoint, runtime: Runtime, kind: str = KIND
+) -> Corpus:
     """A run that is resumed reads the version that it began with, whatever has been published since."""
     if version is None and not runtime.restart and out.has(CONFIG_NAME):
-        earlier = out.read_config(KIND).get("data", {})
+        earlier = out.read_config(kind).get("data", {})
         if earlier.get("source") == storage.normalize(source):
             version = earlier["table_version"]
     return Corpus(source, split, version)
@@ -101,7 +118,7 @@ def _validation_batches(corpus: Corpus, sampling: Sampling, motion: bool, config
     return [job() for job in batch_jobs(tracks, indices, plain, motion, config.batch_size, (0,))]
 
 
-def _fit(
+def fit(
     network: UniTraj,
     sampling: Sampling,
     config: TrainingConfig,
@@ -110,13 +127,12 @@ def _fit(
     runtime: Runtime,
     out: Location,
     about: dict[str, Any],
+    loss: Callable[[Any, Batch], torch.Tensor] | None = None,
 ) -> Progress:
+    """Train by masked reconstruction. `about` goes into the checkpoint's settings."""
     (rank, n_ranks), motion = rank_and_count(), network.config.motion
     stream = SampleStream(corpus, sampling, motion, config.batch_size, config.seed, rank, n_ranks)
-    if epochs is not None:
-        if not 0 < epochs < math.inf:
-            raise UserError(f"epochs must be above zero, not {epochs}")
-        config = replace(config, steps=math.ceil(epochs * stream.samples_per_epoch / config.batch_size / n_ranks))
+    config = replace(config, steps=steps_for_epochs(epochs, stream.samples_per_epoch, config))
     validation = _validation_batches(corpus, sampling, motion, config)
     if rank == 0:
         n_weights = sum(weight.numel() for weight in network.parameters())
@@ -133,5 +149,5 @@ def _fit(
         "sampling": sampling._asdict(),
         "data": data,
     }
-    task = Task(network, partial(reconstruction_loss, squared=not motion), stream, validation, description)
+    task = Task(network, loss or partial(reconstruction_loss, squared=not motion), stream, validation, description)
     return train(task, config, runtime, Checkpoint(out))

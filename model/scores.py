@@ -26,7 +26,7 @@ def with_interval(
     return {name: float(finish(values.mean())), f"{name}_low": float(low), f"{name}_high": float(high)}
 
 
-def format_scores(scores: Scores, form: str) -> str:
+def format_scores(scores: Scores, form: str, decimals: int = 2) -> str:
     """As `json`, or as a `table` with a row for each method."""
     if form == "json":
         return json.dumps(scores, indent=2)
@@ -34,7 +34,7 @@ def format_scores(scores: Scores, form: str) -> str:
 
     def cell(values: dict[str, float], name: str) -> str:
         interval = f" ({values[f'{name}_low']:.2f} to {values[f'{name}_high']:.2f})" if f"{name}_low" in values else ""
-        return f"{values[name]:.2f}{interval}"
+        return f"{values[name]:.{decimals}f}{interval}"
 
     rows = [["method", *metrics], *([name, *(cell(row, m) for m in metrics)] for name, row in scores.items())]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -1,0 +1,1 @@
+"""Synthetic trips: a diffusion model of how a given route is driven."""
