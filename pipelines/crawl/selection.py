@@ -52,7 +52,7 @@ class Period:
 
     def __post_init__(self) -> None:
         if self.since and self.until and self.since >= self.until:
-            raise UserError("--until must be after --since; for one day, give the next day as --until")
+            raise UserError("--since is after --until")
 
     def __contains__(self, time: datetime) -> bool:
         return (self.since is None or self.since <= time) and (self.until is None or time < self.until)

@@ -78,7 +78,7 @@ def test_relist_finds_an_old_trace_made_public(osm, crawl):
 
 def test_a_day_long_ago_is_found_without_paging_back_to_it(osm, crawl, landing):
     osm.add(*map(Trace, range(1, 4001)))
-    crawl("--since", "2023-06-11", "--until", "2023-06-12")
+    crawl("--since", "2023-06-11", "--until", "2023-06-11")
     assert landed_ids(landing) == list(range(240, 264))
     assert len(osm.requests) - 3 * 24 <= 12
 
@@ -101,7 +101,7 @@ def test_periods_in_any_order_land_each_trace_once(osm, crawl, landing, seed):
 
 def test_pending_traces_are_fetched_by_a_later_run_for_another_period(osm, crawl, landing):
     osm.add(*(Trace(osm_id, pending=osm_id in (3, 4)) for osm_id in range(1, 72)))
-    assert "2 pending" in crawl("--until", "2023-06-02")
+    assert "2 pending" in crawl("--until", "2023-06-01")
     osm.add(Trace(3))
     del osm.traces[4]
     assert "1 gone" in crawl("--since", "2023-06-03")
@@ -204,7 +204,7 @@ def test_a_cut_page_is_not_taken_for_the_last(osm, crawl):
     [
         (("--user", "nobody"), "no active user 'nobody'"),
         (("--user", ""), "cannot be empty"),
-        (("--since", "2023-06-02", "--until", "2023-06-02"), "give the next day"),
+        (("--since", "2023-06-02", "--until", "2023-06-01"), "is after --until"),
         (("--rate", 0), "above zero"),
         (("--limit", 0), "1 or more"),
         (("--server", "example"), "such as https"),

@@ -2,7 +2,6 @@
 
 import argparse
 import re
-from datetime import date, datetime, timedelta
 
 from worldtrace.commands import options
 from worldtrace.schemas.errors import UserError
@@ -16,9 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--version", type=int, help="of the trajectories table (default: the latest)")
     add("--where", metavar="SQL", help="a condition on the columns of trajectories")
     add("--country", type=_countries, action="extend", default=[], metavar="CC[,CC]", help="ISO 3166 codes")
-    add("--bbox", type=_box_edges, metavar="W,S,E,N", help="trajectories with a point in this box, in degrees")
+    add("--bbox", type=options.box_edges, metavar="W,S,E,N", help="trajectories with a point in this box, in degrees")
     add("--since", type=options.utc_time, metavar="DATE", help="starting on or after this ISO date or time, UTC")
-    add("--until", type=_end_time, metavar="DATE", help="starting on or before it")
+    add("--until", type=options.end_time, metavar="DATE", help="starting on or before this date, or before this time")
     add("--curated", action="store_true", help="only those with no long stop, loop or sparse stretch")
     add("--sample", type=options.at_least(1), metavar="N", help="this many of those selected, at random")
     add("--seed", type=int, default=0, help="of the sample (default: 0)")
@@ -65,22 +64,3 @@ def _countries(text: str) -> list[str]:
     if not all(re.fullmatch("[A-Z]{2}", code) for code in codes):
         raise argparse.ArgumentTypeError(f"give two-letter ISO codes such as DE,FR, not {text!r}")
     return codes
-
-
-def _box_edges(text: str) -> tuple[float, float, float, float]:
-    try:
-        west, south, east, north = map(float, re.split(r"[,;\s]+", text.strip("[]() ")))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"give west,south,east,north in degrees, not {text!r}") from None
-    if not (abs(west) <= 180 and abs(east) <= 180 and -90 <= south <= north <= 90):
-        raise argparse.ArgumentTypeError(f"{text!r} is no box on the globe; the order is west,south,east,north")
-    return west, south, east, north
-
-
-def _end_time(text: str) -> datetime:
-    """The first moment after the day or time."""
-    try:
-        date.fromisoformat(text.strip())
-    except ValueError:
-        return options.utc_time(text) + timedelta(microseconds=1)
-    return options.utc_time(text) + timedelta(days=1)

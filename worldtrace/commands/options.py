@@ -1,8 +1,9 @@
 """Options that several commands share."""
 
 import argparse
+import re
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -44,3 +45,22 @@ def utc_time(text: str) -> datetime:
     except ValueError:
         raise argparse.ArgumentTypeError(f"write it as 2023-01-31 or 2023-01-31T08:00, not {text!r}") from None
     return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def end_time(text: str) -> datetime:
+    """An argument type: the first moment past a period. A date means the end of that day."""
+    try:
+        date.fromisoformat(text.strip())
+    except ValueError:
+        return utc_time(text)
+    return utc_time(text) + timedelta(days=1)
+
+
+def box_edges(text: str) -> tuple[float, float, float, float]:
+    try:
+        west, south, east, north = map(float, re.split(r"[,;\s]+", text.strip("[]() ")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"give west,south,east,north in degrees, not {text!r}") from None
+    if not (abs(west) <= 180 and abs(east) <= 180 and -90 <= south <= north <= 90):
+        raise argparse.ArgumentTypeError(f"{text!r} is no box on the globe; the order is west,south,east,north")
+    return west, south, east, north
