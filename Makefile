@@ -1,8 +1,9 @@
 VENV := .venv
 PYTHON ?= $(firstword $(foreach name,python3.11 python3.12 python3,$(shell $(name) -c '' 2>/dev/null && echo $(name))))
 EXTRAS ?= spark,model,fmm,plot,dev
+SEED ?= 0
 
-.PHONY: setup demo test lint docs constraints
+.PHONY: setup demo test fuzz lint docs constraints
 
 setup: $(VENV)/installed $(VENV)/kernels ## make .venv, check for Java and fetch Spark's JARs
 	@$(VENV)/bin/worldtrace jars >/dev/null
@@ -12,6 +13,10 @@ demo: setup ## build a lake from simulated drives, query it, train on it and rep
 
 test: setup ## the tests that need no servers
 	$(VENV)/bin/pytest $(ARGS)
+
+fuzz: setup ## feed spoilt files to every reader; SEED=N spoils them in other ways
+	rm -rf $(VENV)/checked-kernels
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(VENV)/checked-kernels $(VENV)/bin/python -m tests.fuzz --seed $(SEED) $(ARGS)
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check .

@@ -37,7 +37,7 @@ def load_settings(path: str | Path | None) -> Settings:
         return _overlay(Settings(), tomllib.loads(Path(path).read_text(encoding="utf-8-sig")), "")
     except OSError as error:
         raise UserError(f"cannot read the settings file {path}: {error.strerror}") from None
-    except ValueError as error:
+    except (ValueError, OverflowError, RecursionError) as error:
         raise UserError(f"{path}: {error}") from None
 
 

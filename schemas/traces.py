@@ -18,7 +18,7 @@ class Limits:
     max_points_per_trace: int = 5_000_000
     max_nesting: int = 6  # layers of packing; a .tar.gz is two
     free_unpacked_mb: int = 512  # any file may unpack to this,
-    max_unpack_ratio: int = 200  # and to this many times its own size on top
+    max_unpack_ratio: int = 200  # and to this many times the bytes read from it on top
 
 
 TRACES = Table(

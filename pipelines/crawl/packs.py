@@ -13,6 +13,7 @@ from worldtrace.schemas.errors import UserError
 PACK_SUFFIX = ".pack.zip"
 PACK_FORMAT_VERSION = 1
 MANIFEST = "traces.json"
+_MAX_MANIFEST_BYTES = 32 << 20
 DASHCAM_ACCOUNTS = ("sunnypilot", "dragonpilot")
 
 
@@ -44,7 +45,7 @@ def is_pack(name: str) -> bool:
 
 
 def read_manifest(pack: zipfile.ZipFile) -> list[TraceInfo]:
-    manifest = json.loads(pack.read(MANIFEST))
+    manifest = json.loads(pack.open(MANIFEST).read(_MAX_MANIFEST_BYTES))
     if manifest["format"] > PACK_FORMAT_VERSION:
         raise UserError(
             f"the pack has format {manifest['format']}, and this WorldTrace reads up to {PACK_FORMAT_VERSION}: upgrade"

@@ -5,7 +5,7 @@ import struct
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +19,7 @@ from worldtrace.schemas.reasons import Reason
 from worldtrace.schemas.traces import Limits
 
 _BYTES_CHARGED_PER_ITEM = 4096  # so that a flood of empty members meets the limit too
+_BYTES_CHARGED_PER_POINT = 40  # as it is held, however few bytes spell it
 _READ_AHEAD_FROM_BYTES = 8 << 20
 _MAX_TAR_HEADER_BYTES = 1 << 20
 _GZIP_HEADER = b"\x1f\x8b\x08" + bytes(7)
@@ -39,18 +40,19 @@ WHOLE = Share()
 
 
 class Budget:
-    """The bytes that one file may still unpack to."""
+    """The bytes that one file may unpack to. They are earned as it is read, so a larger bomb lasts no longer."""
 
-    def __init__(self, packed_bytes: int, limits: Limits) -> None:
-        self.packed_bytes, self.limits = packed_bytes, limits
-        self._left = (limits.free_unpacked_mb << 20) + packed_bytes * limits.max_unpack_ratio
+    def __init__(self, packed_bytes: int, n_bytes_read: Callable[[], int], limits: Limits) -> None:
+        self.packed_bytes, self.limits, self.is_spent = packed_bytes, limits, False
+        self._n_bytes_read, self._used = n_bytes_read, 0
 
-    @property
-    def is_spent(self) -> bool:
-        return self._left < 0
+    def charge_points(self, n_points: int) -> None:
+        self.charge(n_points * _BYTES_CHARGED_PER_POINT)
 
     def charge(self, n_bytes: int = _BYTES_CHARGED_PER_ITEM) -> None:
-        self._left -= n_bytes
+        self._used += n_bytes
+        earned = min(self._n_bytes_read(), self.packed_bytes) * self.limits.max_unpack_ratio
+        self.is_spent |= self._used > (self.limits.free_unpacked_mb << 20) + earned
         if self.is_spent:
             detail = f"It unpacks to over {self.limits.max_unpack_ratio} times its size (limits.max_unpack_ratio)."
             raise Refusal(detail, Reason.OVER_LIMIT)
@@ -106,7 +108,7 @@ def opened(url: str, limits: Limits, share: Share = WHOLE) -> Iterator[Member]:
     with streams.open_file(url) as file:
         size_bytes = file.seek(0, 2)
         file.seek(0)
-        yield Member(url, Stream.of_file(file), Budget(size_bytes, limits), share)
+        yield Member(url, Stream.of_file(file), Budget(size_bytes, lambda: file.raw.n_bytes_read, limits), share)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from worldtrace.schemas.reasons import Reason
 
 _HEAD_BYTES, _BLOCK_BYTES, _MAX_LINE_BYTES = 128 << 10, 2 << 20, 16 << 20
 _HEAD_LINES = 50
+_ODD_LINE_COST, _SLOW_BYTE_COST = 256, 4  # in bytes of a file's budget, as Python is slower at them than Arrow
 _SEPARATORS = "\t;,| "
 _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?\s*")
 _COORDINATE = re.compile(r"\d[.,]\d{4}")
@@ -91,8 +92,10 @@ class DelimitedTable:
 
     def _parse(self, block: bytes) -> pa.Table:
         if not block.isascii() or b"\0" in block:
-            block = _decode(block).encode()
+            n_raw_bytes, block = len(block), _decode(block).encode()
+            self._member.budget.charge(_SLOW_BYTE_COST * max(len(block) - n_raw_bytes, 0))
         if self._separator == " " and (b"  " in block or block.startswith(b" ") or b"\n " in block):
+            self._member.budget.charge(_SLOW_BYTE_COST * len(block))
             block = _BLANKS.sub(b"", block)
         schema = pa.schema((str(index), pa.string()) for index in self.layout.used)
         odd_lines: list[str] = []
@@ -115,6 +118,7 @@ class DelimitedTable:
 
     def _parse_lines(self, lines: list[str], schema: pa.Schema) -> pa.Table:
         """Keeps the rows that differ from the others only by empty or unused cells at the end."""
+        self._member.budget.charge(len(lines) * _ODD_LINE_COST)
         used, width = self.layout.used, max(self._width, len(self.layout.names))
         needed = max(max(self.layout.roles.get(role, (0,))) for role in ("time", "lon", "lat", "point"))
         rows = [_split(line, self._separator) for line in lines if line.strip(_SEPARATORS)]

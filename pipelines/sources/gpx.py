@@ -90,12 +90,14 @@ def _documents(member: Member, stream: streams.Stream) -> Iterator[_Document]:
             elif stop == gpx_scanner.AT_ROOT:
                 if document.has_root:
                     member.budget.charge()
+                    member.budget.charge_points(len(document.points))
                     yield document.finish(False)
                 root_tag = text[at : text.index(b"<", at)]
                 document = _Document(root_tag)
                 document.state["is_open"] = not root_tag.rstrip().endswith(b"/>")
     if not document.has_root:
         raise Refusal("It is not GPX.", is_foreign=True)
+    member.budget.charge_points(len(document.points))
     yield document.finish(stream.is_damaged)
 
 

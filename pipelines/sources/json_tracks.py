@@ -13,9 +13,10 @@ from worldtrace.pipelines.sources.gather import gather
 from worldtrace.pipelines.sources.options import SourceOptions
 from worldtrace.pipelines.sources.points import PointMaker
 from worldtrace.pipelines.sources.trace import Refusal, Trace
+from worldtrace.pipelines.sources.values import LATEST_US, NO_TIME
 from worldtrace.schemas.reasons import Reason
 
-_MAX_BYTES = 256 << 20
+_MAX_BYTES, _MAX_VALUES = 256 << 20, 20_000_000
 
 
 def read_traces(member: Member, options: SourceOptions) -> Iterator[Trace | Refusal]:
@@ -24,8 +25,9 @@ def read_traces(member: Member, options: SourceOptions) -> Iterator[Trace | Refu
     if not is_trip_lines and not (b'"features"' in head and b'"Point"' in head):
         raise Refusal("It is JSON, but not GeoJSON points.", is_foreign=True)
     text = member.stream.read(_MAX_BYTES + 1)
-    if len(text) > _MAX_BYTES:
-        raise Refusal(f"It is over {_MAX_BYTES >> 20} MB of JSON: convert it to CSV or Parquet.", Reason.OVER_LIMIT)
+    if len(text) > _MAX_BYTES or sum(map(text.count, b",[{\n")) > _MAX_VALUES:  # each takes 60 bytes or more
+        limits = f"{_MAX_BYTES >> 20} MB or {_MAX_VALUES:,} values"
+        raise Refusal(f"It is over {limits} of JSON: convert it to CSV or Parquet.", Reason.OVER_LIMIT)
     try:
         if is_trip_lines:
             yield from [_trip(json.loads(line), member.name) for line in text.splitlines() if line.strip()]
@@ -38,7 +40,9 @@ def read_traces(member: Member, options: SourceOptions) -> Iterator[Trace | Refu
 def _trip(trip: dict[str, Any], source_file: str) -> Trace:
     lon, lat, seconds = np.array([trip["lngs"], trip["lats"], trip["time_gap"]], float)
     driver = str(trip["driverID"])
-    arrays = np.rint(seconds * 1e6).astype(np.int64), lon, lat, np.full(len(lon), np.nan)
+    is_time = np.abs(seconds) < LATEST_US / 1e6
+    time_us = np.where(is_time, np.rint(np.where(is_time, seconds, 0) * 1e6).astype(np.int64), NO_TIME)
+    arrays = time_us, lon, lat, np.full(len(lon), np.nan)
     return Trace(*arrays, source_file, "deeptte", owner=driver, person_id=driver, time_is_relative=True)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from worldtrace.pipelines.sources import archives
@@ -12,6 +13,7 @@ from worldtrace.pipelines.sources.options import SourceOptions
 from worldtrace.pipelines.sources.trace import Refusal
 
 _BATCH_ROWS = 100_000
+_OPTIONS = {"buffer_size": 1 << 20, "pre_buffer": False, "arrow_extensions_enabled": False}
 
 
 def is_parquet(head: bytes) -> bool:
@@ -30,7 +32,8 @@ class ParquetTable:
         """The first is from the top of the file even in a later share, to be the same sample for all."""
         with archives.random_access(self._member.stream) as file:
             try:
-                source = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, arrow_extensions_enabled=False)
+                metadata = pq.read_metadata(file)
+                source = pq.ParquetFile(file, metadata=metadata, read_dictionary=_coded_texts(metadata), **_OPTIONS)
                 layout = find_layout(tuple(source.schema_arrow.names), self._options)
                 if layout is None:
                     detail = "No columns have the usual names for longitude and latitude: give --columns."
@@ -39,13 +42,30 @@ class ParquetTable:
                 if self._member.share != WHOLE:
                     yield next(self._read(source, range(source.num_row_groups)))
                 yield from self._read(source, self._member.share.of(source.num_row_groups))
-            except (pa.ArrowException, OSError, UnicodeError):
+            except (pa.ArrowException, OSError, UnicodeError, KeyError):
                 raise Refusal("The Parquet file is cut short or damaged.") from None
 
     def _read(self, source: pq.ParquetFile, groups: range) -> Iterator[pa.Table]:
         names = [self.layout.names[index] for index in self.layout.used]
         for batch in source.iter_batches(_BATCH_ROWS, groups, names, use_threads=False) if groups else ():
-            self._member.budget.charge(batch.num_rows)
-            columns = [batch[name] for name in names]
-            plain = [cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells for cells in columns]
-            yield pa.table(plain, [str(index) for index in self.layout.used])
+            yield pa.table([self._decoded(batch[name]) for name in names], [str(index) for index in self.layout.used])
+
+    def _decoded(self, cells: pa.Array) -> pa.Array:
+        """One long text may stand in every row, so it is charged for before it is copied."""
+        if not pa.types.is_dictionary(cells.type):
+            self._member.budget.charge(cells.nbytes)
+            return cells
+        self._member.budget.charge(pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py() or 0)
+        return cells.dictionary_decode()
+
+
+def _coded_texts(metadata: pq.FileMetaData) -> list[str]:
+    """The columns of text that are stored as a dictionary, and that Arrow can read as one."""
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    columns = ([group.column(index) for group in groups] for index in range(metadata.num_columns))
+    return [
+        chunks[0].path_in_schema
+        for chunks in columns
+        if any(chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page for chunk in chunks)
+        and not any(name.startswith("DELTA") for chunk in chunks for name in chunk.encodings)
+    ]

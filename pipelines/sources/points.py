@@ -61,7 +61,7 @@ class PointMaker:
         points = pa.table(columns)
         if rows is not None:
             self.n_bad_rows += len(batch) - len(np.unique(rows))
-            points, batch = points.take(rows), batch.take(rows)
+            points = points.take(rows)
             start_us = points["time_us"].to_numpy()
             offset_us = (np.arange(len(rows)) - np.searchsorted(rows, rows)) * self._format.polyline_step_s * 10**6
             points = points.set_column(0, "time_us", [np.where(start_us == NO_TIME, NO_TIME, start_us + offset_us)])
@@ -73,8 +73,11 @@ class PointMaker:
             is_bad |= pc.binary_length(points["id" if "id" in labels else "person"]).to_numpy() == 0
         if not is_bad.any():
             return points
-        is_filled = [_trimmed(column).to_numpy(zero_copy_only=False) != "" for column in batch.filter(is_bad).columns]
-        self.n_bad_rows += int(np.any(is_filled, axis=0).sum())
+        if rows is None:
+            bad = batch.filter(is_bad).columns
+            self.n_bad_rows += int(np.any([pc.binary_length(_trimmed(column)) for column in bad], axis=0).sum())
+        else:
+            self.n_bad_rows += int(is_bad.sum())
         return points.filter(~is_bad)
 
     def _cells(self, batch: pa.Table, role: str) -> pa.Array:

@@ -26,6 +26,7 @@ _GEOLIFE_FILE = re.compile(r"(.*?([^/!]+)/)Trajectory/[^/]+")
 _DUMP_FILE = re.compile(r"(.*[/!])(?:identifiable|trackable|public)/\d{3}/\d{3}/(\d{9})\.gpx")
 _WORLDTRACE_FILE = re.compile(r"(.*/)Trajectory(\.zip!|/).*?([^/!]+)\.csv", re.IGNORECASE)
 _MAX_SIDECAR_BYTES = 16 << 20
+_BYTES_PER_ELEMENT = 200  # of a tree in lxml
 
 
 def is_sidecar(url: str) -> bool:
@@ -73,18 +74,24 @@ class Sidecars:
 
     def _dump_metadata(self, name: str) -> dict[int, str]:
         """By trace id. As JSON, the dump's 800,000 entries take a third of the memory."""
-        listed = {}
+        listed: dict[int, str] = {}
         for member in self._members(name if storage.exists(name) else name.partition("!")[0]):
             if member.name == name:
-                with suppress(etree.XMLSyntaxError):
-                    for _, entry in etree.iterparse(member.stream, tag="gpxFile", resolve_entities=False, recover=True):
-                        tags = [tag.text or "" for tag in entry.iter("tag")]
-                        values = entry.get("user"), entry.findtext("description"), tags, entry.get("timestamp")
-                        if entry.get("id", "").isdecimal():
-                            listed[int(entry.get("id"))] = json.dumps(values)
-                        entry.clear()
+                with suppress(etree.XMLSyntaxError, Refusal):
+                    listed.update(_dump_entries(member))
                 break
         return listed
+
+
+def _dump_entries(member: Member) -> Iterator[tuple[int, str]]:
+    for _, entry in etree.iterparse(member.stream, resolve_entities=False, recover=True):
+        member.budget.charge(_BYTES_PER_ELEMENT)
+        if entry.tag == "gpxFile":
+            tags = [tag.text or "" for tag in entry.iter("tag")]
+            values = entry.get("user"), entry.findtext("description"), tags, entry.get("timestamp")
+            if entry.get("id", "").isdecimal():
+                yield int(entry.get("id")), json.dumps(values)
+            entry.clear()
 
 
 def _osm_fields(

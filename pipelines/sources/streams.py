@@ -31,14 +31,16 @@ class _StoredFile(io.RawIOBase):
 
     def __init__(self, url: str) -> None:
         filesystem, path = storage.resolve(url)
-        self._url = url
+        self._url, self.n_bytes_read = url, 0
         self._file = filesystem.open_input_file(path) if storage.is_s3(url) else io.FileIO(path)
 
     def readinto(self, buffer: Any) -> int:
         try:
-            return self._file.readinto(buffer)
+            n_bytes = self._file.readinto(buffer)
         except OSError as error:
             raise StorageError(f"cannot read {self._url}: {error}") from None
+        self.n_bytes_read += n_bytes
+        return n_bytes
 
     def seek(self, offset: int, whence: int = 0) -> int:
         return self._file.seek(offset, whence)
@@ -54,7 +56,7 @@ class _StoredFile(io.RawIOBase):
     seekable = readable
 
 
-def open_file(url: str) -> IO[bytes]:
+def open_file(url: str) -> "io.BufferedReader[_StoredFile]":
     return io.BufferedReader(_StoredFile(url), 8 << 20 if storage.is_s3(url) else 16 << 10)
 
 

@@ -49,6 +49,7 @@ class PointTable:
         n_held = n_fragments = 0
         for batch in self._settled_batches():
             held.append(self._maker.points(batch))
+            member.budget.charge_points(max(len(batch), len(held[-1])))
             n_held += len(held[-1])
             if n_held >= ROWS_IN_MEMORY:
                 yield self._fragment(n_fragments, held)

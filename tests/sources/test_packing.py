@@ -1,7 +1,6 @@
 import bz2
 import gzip
 import lzma
-import random
 import zipfile
 
 import pytest
@@ -12,7 +11,6 @@ from worldtrace.pipelines.sources.archives import Share
 from worldtrace.pipelines.sources.files import FileReader
 from worldtrace.pipelines.sources.listing import list_sources
 from worldtrace.pipelines.sources.options import SourceOptions
-from worldtrace.pipelines.sources.rows import TraceRows
 from worldtrace.pipelines.sources.trace import Trace
 from worldtrace.schemas.errors import UserError
 from worldtrace.schemas.reasons import Reason
@@ -90,21 +88,3 @@ def test_listing_takes_folders_and_patterns_but_no_hidden_file(tmp_path):
     assert names("s*/*.gpx") == [("sub/b.gpx", False)]
     with pytest.raises(UserError, match="no such file"):
         names("*.plt")
-
-
-def test_mutated_files_give_traces_or_refusals_and_never_an_error(read):
-    table = b'id,time,lon,lat,note\n1,15/03/2024 1:05:00 PM,11.5,48.1,"a"\n1,15/03/2024 1:05:01 PM,11.6,48.2,b\n'
-    seeds = [drive(), table, table.replace(b",", b" "), b"t,geometry\n1,POINT (1 2)\n", *PACKINGS]
-    generator, rows = random.Random(0), TraceRows()
-    for _ in range(1500):
-        content = bytearray(generator.choice(seeds[: generator.choice([4, len(seeds)])]))
-        for _ in range(generator.randint(1, 4)):
-            at = generator.randrange(len(content) + 1)
-            noise = generator.choice([generator.randbytes(1), b"", *(bytes([char]) for char in b'<>"\n,9!')])
-            content[at : at + generator.choice([0, 1, 1, 9])] = noise
-        items = read(content)
-        assert items
-        for item in items:
-            assert "malformed" not in getattr(item, "detail", "")
-            (rows.add if isinstance(item, Trace) else rows.add_refusal)(item)
-    assert sum(rows.take()["n_points"].to_pylist()) > 1000
