@@ -24,6 +24,11 @@ from worldtrace.schemas.errors import UserError
 
 _LOGS_KEPT = 50
 
+# The JVM only plans and shuffles, so its start counts for more than its top speed. Its JARs need no verifying.
+_LOCAL_JAVA_OPTIONS = (
+    "-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
+)
 _REQUIRED = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
@@ -121,16 +126,16 @@ def _launch_local(needs_s3: bool) -> SparkConf:
             ("spark.master", "local[*]"),
             ("spark.driver.memory", f"{max(1, min(1 + (os.cpu_count() or 1), memory_gb // 3))}g"),
             ("spark.driver.extraClassPath", os.pathsep.join(map(str, class_path))),
-            (
-                "spark.driver.extraJavaOptions",
-                "-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
-            ),
+            ("spark.driver.extraJavaOptions", " ".join(_LOCAL_JAVA_OPTIONS)),
             ("spark.sql.warehouse.dir", str(cache_folder("warehouse"))),
             ("spark.worldtrace.log", str(log)),
         ]
     )
     with log.open("a") as stream:
-        SparkContext._ensure_initialized(gateway=launch_gateway(conf, {"stdout": stream, "stderr": stream}))
+        try:
+            SparkContext._ensure_initialized(gateway=launch_gateway(conf, {"stdout": stream, "stderr": stream}))
+        except PySparkException:
+            raise UserError(f"Java did not start: see {log}") from None
     return SparkConf()
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from worldtrace.jobs.frames import read_files
 from worldtrace.pipelines.geo import METRES_PER_DEGREE
 from worldtrace.pipelines.lake import Lake
 from worldtrace.schemas.roads import ROADS, WAYS_VIEW_SQL
@@ -12,19 +13,27 @@ from worldtrace.schemas.tables import TABLES
 from worldtrace.schemas.trajectories import TRAJECTORIES
 
 VIEW_SOURCES = {"points": TRAJECTORIES.name, "ways": ROADS.name}
+SMALL_TABLE_FILES, _SMALL_TABLE_BYTES = 32, 128 << 20
 
 
 def register(spark: SparkSession, lake: Lake, names: Collection[str]) -> None:
-    """Only those named, as each Delta table takes a second or more to open. Sedona must be enabled."""
+    """Only those named, as each takes time to open. Sedona must be enabled."""
     for name in {VIEW_SOURCES.get(name, name) for name in names} & TABLES.keys():
-        lake.delta(name)  # refuses a newer format
-        table = spark.read.format("delta").load(lake.table_url(name))
+        table = _open(spark, lake, name)
         if name == TRAJECTORIES.name:
             _points(table).createOrReplaceTempView("points")
             table = with_geometries(table)
         table.createOrReplaceTempView(name)
     if "ways" in names:
         spark.sql(WAYS_VIEW_SQL).createOrReplaceTempView("ways")
+
+
+def _open(spark: SparkSession, lake: Lake, name: str) -> DataFrame:
+    """Spark's Delta skips files, but takes seconds to read a log: more than a small table takes to read whole."""
+    files = lake.snapshot(name).files if lake.has_table(name) else ()  # an older lake may lack the table
+    if len(files) > SMALL_TABLE_FILES or sum(file.size_bytes for file in files) > _SMALL_TABLE_BYTES:
+        return spark.read.format("delta").load(lake.table_url(name))
+    return read_files(spark, lake, TABLES[name], files).drop("file_name", "row_index")
 
 
 def with_geometries(trajectories: DataFrame) -> DataFrame:

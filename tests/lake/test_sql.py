@@ -54,3 +54,12 @@ def test_a_wrong_query_gets_one_line(built, run, query, cause):
     with pytest.raises(SystemExit, match=cause) as raised:
         run(built, "sql", query)
     assert "\n" not in str(raised.value)
+
+
+def test_a_large_table_goes_through_delta_and_gives_the_same(built, sql, monkeypatch):
+    query = "SELECT trajectory_id, start_time, sum(speed_mps) FROM points JOIN trajectories USING (trajectory_id)"
+    query += " GROUP BY ALL ORDER BY ALL"
+    as_small = sql(built, query)
+    monkeypatch.setattr("worldtrace.jobs.views.SMALL_TABLE_FILES", 0)
+    assert sql(built, query) == as_small != []
+    assert "DeltaFileIndex" in str(sql(built, "EXPLAIN SELECT max(length_m) FROM trajectories"))
