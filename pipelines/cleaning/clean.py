@@ -1,7 +1,7 @@
 """Applies the rules of the data set to one recording, in order, and accounts for every fix."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -147,24 +147,32 @@ class _Cleaner:
     ) -> Iterator[tuple[int, int]]:
         """What lies between cuts and long stops, if it is long enough to be judged."""
         limits, min_points = self.settings.cuts, max(2, self.settings.filters.min_points)
-        edges = np.concatenate([[0], np.flatnonzero(is_cut) + 1, [len(seconds)]])
-        starts, ends = edges[:-1], edges[1:]
-        beside_jump = np.append(False, is_jump)[starts] | np.append(is_jump, False)[ends - 1]
-        stray = beside_jump & (ends - starts <= limits.max_spike_fixes)
-        brief = ~stray & (seconds[ends - 1] - seconds[starts] + 1 < min_points)
-        # Sparse data breaks into a stretch per fix; those share one row of the ledger.
-        self.dropped += Counter({Reason.SPIKE: int((ends - starts)[stray].sum())})
-        self.dropped += Counter({Reason.TOO_FEW_POINTS: int((ends - starts)[brief].sum())})
-        for start, end in zip(starts[~stray & ~brief], ends[~stray & ~brief], strict=True):
+        for start, end in self._between_cuts(seconds, is_cut, is_jump, min_points):
             part = slice(start, end)
             stopped = cuts.stops(seconds[part], lon[part], lat[part], limits.stop_radius_m, limits.max_stop_s)
-            for first, last in pairwise([start, *(start + 1 + np.flatnonzero(np.diff(stopped))), end]):
-                if stopped[first - start] or (stopped.any() and last - first == 1):
+            changes = start + 1 + np.flatnonzero(np.diff(stopped)) if (has_stop := stopped.any()) else ()
+            for first, last in pairwise([start, *changes, end]):
+                if stopped[first - start] or (has_stop and last - first == 1):
                     self.dropped[Reason.LONG_STOP] += int(last - first)
                 elif seconds[last - 1] - seconds[first] + 1 < min_points:
                     self.dropped[Reason.TOO_FEW_POINTS] += int(last - first)
                 else:
                     yield first, last
+
+    def _between_cuts(
+        self, seconds: np.ndarray, is_cut: np.ndarray, is_jump: np.ndarray, min_points: int
+    ) -> Iterable[tuple[int, int]]:
+        if not is_cut.any():
+            return [(0, len(seconds))]
+        edges = np.concatenate([[0], np.flatnonzero(is_cut) + 1, [len(seconds)]])
+        starts, ends = edges[:-1], edges[1:]
+        beside_jump = np.append(False, is_jump)[starts] | np.append(is_jump, False)[ends - 1]
+        stray = beside_jump & (ends - starts <= self.settings.cuts.max_spike_fixes)
+        brief = ~stray & (seconds[ends - 1] - seconds[starts] + 1 < min_points)
+        # Sparse data breaks into a stretch per fix; those share one row of the ledger.
+        self.dropped += Counter({Reason.SPIKE: int((ends - starts)[stray].sum())})
+        self.dropped += Counter({Reason.TOO_FEW_POINTS: int((ends - starts)[brief].sum())})
+        return zip(starts[~stray & ~brief], ends[~stray & ~brief], strict=True)
 
     def _label_indexes(self, rows: np.ndarray) -> np.ndarray:
         """Which of the mode labels covers each fix; -1 for none."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numba import njit
 
 from worldtrace.pipelines.geo import distance_m, wrap_degrees
 
@@ -63,8 +64,12 @@ def to_e6(degrees: np.ndarray) -> np.ndarray:
     return np.rint(degrees * 1e6).astype(np.int32)
 
 
+@njit(cache=True)
 def step_lengths_m(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-    return distance_m(lon[:-1], lat[:-1], lon[1:], lat[1:])
+    steps_m = np.empty(max(len(lon) - 1, 0))
+    for step in range(len(steps_m)):
+        steps_m[step] = distance_m(lon[step], lat[step], lon[step + 1], lat[step + 1])
+    return steps_m
 
 
 def summarize(piece: Piece) -> dict[str, float]:
