@@ -14,7 +14,7 @@ PACK_SUFFIX = ".pack.zip"
 PACK_FORMAT_VERSION = 1
 MANIFEST = "traces.json"
 _MAX_MANIFEST_BYTES = 32 << 20
-DASHCAM_ACCOUNTS = ("sunnypilot", "dragonpilot")
+DASHCAM_ACCOUNTS = ("sunnypilot", "dragonpilot")  # many drivers share each, so it is no person
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,6 @@ class TraceInfo:
     @property
     def member(self) -> str:
         return f"{self.osm_id}.original"
-
-    @property
-    def person_id(self) -> str | None:
-        """The owner, unless many drivers share the account."""
-        return None if self.owner.casefold() in DASHCAM_ACCOUNTS else self.owner
 
 
 def is_pack(name: str) -> bool:
