@@ -9,13 +9,15 @@ from pyspark.sql import functions as F
 from worldtrace.jobs.frames import read_files
 from worldtrace.pipelines.lake import DataFile, Lake
 from worldtrace.schemas.columns import Column, Table
+from worldtrace.schemas.embeddings import MODEL_TABLES
 from worldtrace.schemas.errors import UserError
 from worldtrace.schemas.ledger import REJECTIONS
 from worldtrace.schemas.roads import ROADS
 from worldtrace.schemas.traces import TRACES
 from worldtrace.schemas.trajectories import TRAJECTORIES
+from worldtrace.schemas.visits import VISITS
 
-_GATED = (TRACES, TRAJECTORIES, REJECTIONS, ROADS)
+_GATED = (TRACES, TRAJECTORIES, REJECTIONS, ROADS, VISITS, *MODEL_TABLES)
 
 
 class QualityError(UserError):

@@ -17,6 +17,7 @@ from worldtrace.jobs.run import Run, open_run
 from worldtrace.jobs.spatial import with_spatial_columns
 from worldtrace.pipelines.hashing import content_key
 from worldtrace.pipelines.lake import Lake
+from worldtrace.schemas.embeddings import MODEL_TABLES
 from worldtrace.schemas.ledger import PROCESSED, REJECTIONS
 from worldtrace.schemas.roads import ROADS
 from worldtrace.schemas.settings import Settings
@@ -99,6 +100,7 @@ def _due_traces(run: Run, recipe: Recipe) -> DataFrame:
             (PROCESSED, processed),
             (TRAJECTORIES, run.published(TRAJECTORIES)),
             (REJECTIONS, run.published(REJECTIONS).where("stage != 'ingest'")),
+            *((table, run.published(table)) for table in MODEL_TABLES if run.published_files(table)),
         ):
             run.drop_rows(table, rows.join(outdated, "trace_id", "left_semi"))
     current = processed.join(outdated, "trace_id", "left_anti")

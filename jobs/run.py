@@ -95,10 +95,10 @@ class Run:
 
     def drop_traces(self, trace_ids: DataFrame) -> dict[str, int]:
         """Take published traces out of every table. Returns the rows dropped from each."""
-        return {
-            table.name: self.drop_rows(table, self.published(table).join(trace_ids, "trace_id", "left_semi"))
-            for table in TABLES_OF_TRACES
-        }
+        dropped = dict.fromkeys((table.name for table in TABLES_OF_TRACES), 0)
+        for table in filter(self.published_files, TABLES_OF_TRACES):
+            dropped[table.name] = self.drop_rows(table, self.published(table).join(trace_ids, "trace_id", "left_semi"))
+        return dropped
 
     def remove_files(self, files: Iterable[DataFile]) -> None:
         """Take published files out of their tables, and staged ones out of the run."""

@@ -10,12 +10,18 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from worldtrace.pipelines import storage
+from worldtrace.pipelines.hashing import content_id
 from worldtrace.schemas.errors import UserError
 
 CHECKPOINT_FORMAT_VERSION = 1
 CONFIG_NAME = "config.json"
 WEIGHTS_NAME = "model.safetensors"
 BUNDLED = Path(__file__).with_name("weights")
+
+
+def weights_id(network: nn.Module, *more: str) -> str:
+    """The same for the same weights, wherever they are kept."""
+    return content_id(*more, *(value.cpu().contiguous().numpy() for value in network.state_dict().values()))
 
 
 class Checkpoint:

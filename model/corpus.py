@@ -21,7 +21,43 @@ from worldtrace.schemas.shards import MANIFEST_NAME, SHARD_FORMAT_VERSION
 from worldtrace.schemas.trajectories import SPLITS, TRAJECTORIES
 
 POOL_POINTS = 16_000_000  # shuffled together; 24 bytes each
+LAKE_POINT_COLUMNS, _SHARD_POINT_COLUMNS = ("lon_e6", "lat_e6", "is_observed"), ("lon", "lat", "is_observed")
 _IO_THREADS = 8
+
+
+def check_split(split: str) -> str:
+    if split not in (*SPLITS, "all"):
+        raise UserError(f"there is no split {split!r}: choose from {', '.join(SPLITS)} and all")
+    return split
+
+
+def scan(
+    lake: Lake,
+    table: str,
+    columns: Sequence[str] | None,
+    wanted: pc.Expression,
+    deciding: Sequence[str],
+    version: int | None = None,
+) -> Iterator[pa.Table]:
+    """The wanted rows of any table, a row group at a time. Of a group with none, only the deciding columns are read."""
+    for file in lake.snapshot(table, version).files:
+        with lake.open(file) as source:
+            for group in range(source.num_row_groups):
+                keys = source.read_row_group(group, deciding)
+                if len(rows := keys.append_column("row", [np.arange(len(keys))]).filter(wanted)["row"]):
+                    found = source.read_row_group(group, columns)
+                    yield found if len(rows) == len(found) else found.take(rows)
+
+
+def observed_tracks(rows: pa.Table) -> Tracks:
+    """The observed points of rows of `trajectories` or of shards, with seconds from the start of each."""
+    names, per_degree = (LAKE_POINT_COLUMNS, 1e6) if "lon_e6" in rows.column_names else (_SHARD_POINT_COLUMNS, 1.0)
+    lon, lat, is_observed = (pc.list_flatten(rows[name]).to_numpy() for name in names)
+    lengths = pc.list_value_length(rows["is_observed"]).to_numpy()
+    offsets, observed = offsets_of(lengths), np.flatnonzero(is_observed)
+    observed_offsets = np.searchsorted(observed, offsets)
+    seconds = (observed - np.repeat(offsets[:-1], np.diff(observed_offsets))).astype(np.float64)
+    return Tracks(lon[observed] / per_degree, lat[observed] / per_degree, seconds, observed_offsets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +79,7 @@ class Corpus:
     """One split, or `all`, of a pinned table version or of an export."""
 
     def __init__(self, location: str | os.PathLike[str], split: str = "train", version: int | None = None) -> None:
-        if split not in (*SPLITS, "all"):
-            raise UserError(f"there is no split {split!r}: choose from {', '.join(SPLITS)} and all")
-        self.url, self.split = storage.normalize(location), split
+        self.url, self.split = storage.normalize(location), check_split(split)
         self.is_lake = not storage.exists(f"{self.url}/{MANIFEST_NAME}")
         self.version, urls = self._lake_files(version) if self.is_lake else self._shard_files(version)
         with ThreadPoolExecutor(_IO_THREADS) as threads:
@@ -127,14 +161,7 @@ class Corpus:
             return Tracks.join(list(threads.map(self._tracks, parts)))
 
     def _tracks(self, part: Part) -> Tracks:
-        names, per_degree = (("lon_e6", "lat_e6"), 1e6) if self.is_lake else (("lon", "lat"), 1.0)
-        table = self.columns([part], [*names, "is_observed"])
-        lon, lat, is_observed = (pc.list_flatten(column).to_numpy() for column in table.columns)
-        lengths = pc.list_value_length(table["is_observed"]).to_numpy()
-        offsets, observed = offsets_of(lengths), np.flatnonzero(is_observed)
-        observed_offsets = np.searchsorted(observed, offsets)
-        seconds = (observed - np.repeat(offsets[:-1], np.diff(observed_offsets))).astype(np.float64)
-        return Tracks(lon[observed] / per_degree, lat[observed] / per_degree, seconds, observed_offsets)
+        return observed_tracks(self.columns([part], LAKE_POINT_COLUMNS if self.is_lake else _SHARD_POINT_COLUMNS))
 
     def pools(
         self, seed: Sequence[int] | None, reader: int = 0, n_readers: int = 1, pool_points: int = POOL_POINTS

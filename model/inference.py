@@ -1,30 +1,33 @@
 """A trained UniTraj, for tracks of any length, rate and place."""
 
 import os
-from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
 from worldtrace.model.batches import Batch, make_batch
-from worldtrace.model.checkpoint import Checkpoint
+from worldtrace.model.checkpoint import Checkpoint, weights_id
 from worldtrace.model.config import NetworkConfig
+from worldtrace.model.embedding.anomaly import anomalies
+from worldtrace.model.embedding.vectors import embeddings, part_of
 from worldtrace.model.hardware import pick_device, to_device
 from worldtrace.model.inputs import checked_times, checked_track
 from worldtrace.model.network import UniTraj
 from worldtrace.model.plane import from_plane
 from worldtrace.model.tracks import Tracks, offsets_of
-from worldtrace.model.windows import Selection, Windows, cut_windows
+from worldtrace.model.windows import SHORTEST_STEP_S, Selection, Windows, at_most_1_hz, batched, tiled
 from worldtrace.pipelines.arrays import ranges
 from worldtrace.pipelines.geo import wrap_degrees
 from worldtrace.schemas.errors import UserError
 
+if TYPE_CHECKING:
+    from worldtrace.pipelines.matching.network import RoadNetwork
+
 KIND = "unitraj"
-_BATCH_WINDOWS = 128
 _WINDOW_QUERIES = 64
 # What the network has seen.
-_SHORTEST_STEP_S = 0.75
 _LONGEST_STEP_S = 30.0
 _FASTEST_MPS = 40.0
 
@@ -37,12 +40,22 @@ class Model:
         self.network = network.to(self.device).eval()
         self.window_points = window_points
 
+    @property
+    def version(self) -> str:
+        """A hash of the weights: the `model_version` of its rows in a lake."""
+        return weights_id(self.network, str(self.window_points))
+
     def recover(
-        self, lon: ArrayLike, lat: ArrayLike, seconds: ArrayLike, at: ArrayLike
+        self, lon: ArrayLike, lat: ArrayLike, seconds: ArrayLike, at: ArrayLike, roads: "RoadNetwork | None" = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Longitude and latitude at each of the times `at`. At the time of a fix, that fix."""
         track, wanted = checked_track(lon, lat, seconds), checked_times(at, like=seconds)
-        lon, lat = self.locate(track, wanted.ravel(), offsets_of([wanted.size]))
+        locate = self.locate
+        if roads is not None:
+            from worldtrace.model.road_recovery.locate import OnRoads  # it imports this module, and the matcher
+
+            locate = OnRoads(self, roads).locate
+        lon, lat = locate(track, wanted.ravel(), offsets_of([wanted.size]))
         return lon.reshape(wanted.shape), lat.reshape(wanted.shape)
 
     def predict(
@@ -54,21 +67,24 @@ class Model:
             raise UserError("predict takes times after the last fix, on the track's clock; recover takes earlier ones")
         return self.recover(lon, lat, seconds, at)
 
-    def embed(self, lon: ArrayLike, lat: ArrayLike, seconds: ArrayLike) -> np.ndarray:
-        """One vector for the whole track."""
-        return self.embed_tracks(checked_track(lon, lat, seconds))[0]
+    def embed(self, lon: ArrayLike, lat: ArrayLike, seconds: ArrayLike, by: str = "both") -> np.ndarray:
+        """A unit vector for the track's `route`, its `motion` or `both`. The product of two is their similarity."""
+        return self.embed_tracks(checked_track(lon, lat, seconds), by)[0]
 
-    def embed_tracks(self, tracks: Tracks) -> np.ndarray:
-        """A vector for each track: the mean over its windows, by their lengths."""
-        tracks = tracks.where(_at_most_1_hz(tracks))
-        n_windows = -(-tracks.lengths // self.window_points)
-        owner = np.repeat(np.arange(tracks.n_tracks), n_windows)
-        number = ranges(np.zeros_like(n_windows), n_windows)
-        starts, ends = (tracks.lengths[owner] * edge // n_windows[owner] for edge in (number, number + 1))
-        points = np.arange(len(tracks.lon))
-        selection = Selection(points, tracks.offsets[owner] + starts, ends - starts, np.zeros_like(starts))
+    def anomaly(self, lon: ArrayLike, lat: ArrayLike, seconds: ArrayLike) -> float:
+        """The score of the track's oddest jump or detour. Over 1 is rare in ordinary driving."""
+        return float(anomalies(checked_track(lon, lat, seconds, 3), self.locate).score[0])
+
+    def embed_tracks(self, tracks: Tracks, by: str = "both") -> np.ndarray:
+        """`embed` for many tracks at once."""
+        return part_of(embeddings(tracks, self.encode_tracks), by)
+
+    def encode_tracks(self, tracks: Tracks) -> np.ndarray:
+        """The encoder's own vector for each track: the mean over its windows, by their lengths."""
+        tracks = tracks.where(at_most_1_hz(tracks))
+        selection, owner = tiled(tracks, self.window_points)
         vectors = np.zeros((tracks.n_tracks, self.network.config.width), np.float32)
-        for rows, windows in _batched(tracks, selection):
+        for rows, windows in batched(tracks, selection):
             with torch.inference_mode():
                 embedded = self.network.embed(self._batch(windows)[0]).cpu().numpy()
             np.add.at(vectors, owner[rows], embedded * (windows.n_visible / tracks.lengths[owner[rows]])[:, None])
@@ -84,7 +100,7 @@ class Model:
         gap_s, since_s = tracks.seconds[after] - tracks.seconds[before], at - tracks.seconds[before]
 
         # A fix is its own answer, and a straight line serves between fixes under a second apart.
-        is_close = (since_s == 0) | (~is_early & (gap_s > 0) & (gap_s < _SHORTEST_STEP_S))
+        is_close = (since_s == 0) | (~is_early & (gap_s > 0) & (gap_s < SHORTEST_STEP_S))
         share = np.divide(since_s, gap_s, out=np.zeros(len(at)), where=is_close & (gap_s > 0))
         lon = tracks.lon[before] + share * wrap_degrees(tracks.lon[after] - tracks.lon[before])
         lon, lat = wrap_degrees(lon), tracks.lat[before] + share * (tracks.lat[after] - tracks.lat[before])
@@ -97,12 +113,12 @@ class Model:
         return lon, lat
 
     def _answer(self, tracks: Tracks, at: np.ndarray, owner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        tracks = tracks.where(_at_most_1_hz(tracks))
+        tracks = tracks.where(at_most_1_hz(tracks))
         selection = self._windows_for(tracks, at, owner)
         unknown, n_fixes = np.zeros(len(at)), len(tracks.lon)
         with_queries = Tracks.of([tracks[:3], (unknown, unknown, at)])
         lon, lat = np.empty(len(at)), np.empty(len(at))
-        for rows, windows in _batched(with_queries, selection):
+        for rows, windows in batched(with_queries, selection):
             place = self._motion_places(windows) if self.network.config.motion else self._places(windows)
             place = place[np.arange(place.shape[1]) < windows.n_hidden[:, None]]
             origin = windows.origin_lon.repeat(windows.n_hidden), windows.origin_lat.repeat(windows.n_hidden)
@@ -156,29 +172,10 @@ def _medians(values: np.ndarray, is_real: np.ndarray) -> np.ndarray:
     return np.take_along_axis(np.sort(np.where(is_real, values, np.inf)), middle, axis=1)
 
 
-def _batched(tracks: Tracks, selection: Selection) -> Iterator[tuple[np.ndarray, Windows]]:
-    order = np.lexsort((selection.n_visible, selection.n_hidden))
-    for start in range(0, len(order), _BATCH_WINDOWS):
-        rows = order[start : start + _BATCH_WINDOWS]
-        yield rows, cut_windows(tracks, selection.take(rows))
-
-
 def _fixes_before(tracks: Tracks, at: np.ndarray, owner: np.ndarray) -> np.ndarray:
     """For each time, its track's last fix at or before it; one less than the track's first if there is none."""
     fixes = tracks.owners + 1j * tracks.seconds
     return np.searchsorted(fixes, owner + 1j * at, side="right") - 1  # sorts by real part first
-
-
-def _at_most_1_hz(tracks: Tracks) -> np.ndarray:
-    """Which fixes to show the network: those at the edge of a gap or a track, and between them one a second."""
-    if not len(tracks.seconds):
-        return np.zeros(0, bool)
-    starts_run = np.diff(tracks.seconds, prepend=-np.inf) >= _SHORTEST_STEP_S
-    starts_run[tracks.offsets[:-1]] = True
-    ends_run, run = np.append(starts_run[1:], True), np.cumsum(starts_run) - 1
-    since_s, until_s = tracks.seconds - tracks.seconds[starts_run][run], tracks.seconds[ends_run][run] - tracks.seconds
-    starts_second = np.diff(np.floor(since_s + 1e-3), prepend=0) > 0
-    return starts_run | ends_run | (starts_second & (until_s >= _SHORTEST_STEP_S))
 
 
 def load_network(checkpoint: Checkpoint) -> tuple[UniTraj, dict]:

@@ -35,15 +35,15 @@ def usable_fixes(lon: np.ndarray, lat: np.ndarray, seconds: np.ndarray) -> np.nd
     return order[np.diff(seconds[order], prepend=-np.inf) >= _RESOLUTION_S]
 
 
-def checked_track(lon: ArrayLike, lat: ArrayLike, seconds: ArrayLike) -> Tracks:
+def checked_track(lon: ArrayLike, lat: ArrayLike, seconds: ArrayLike, min_fixes: int = 2) -> Tracks:
     x, y, t = _numbers("lon", lon), _numbers("lat", lat), _numbers("seconds", seconds)
     if x.ndim != 1 or not x.shape == y.shape == t.shape:
         raise UserError(
             f"lon, lat and seconds must be lists of one length, not of shapes {x.shape}, {y.shape}, {t.shape}"
         )
     order = usable_fixes(x, y, t)
-    if len(order) < 2:
-        raise UserError(f"a track needs 2 or more fixes at different times, and this one has {len(order)}")
+    if len(order) < min_fixes:
+        raise UserError(f"a track needs {min_fixes} or more fixes at different times, and this one has {len(order)}")
     if abs(y[order]).max() > 90 or abs(x[order]).max() > 360:
         raise UserError("lon and lat must be degrees, with lat between -90 and 90: are they swapped, or projected?")
     return Tracks.of([(x[order], y[order], t[order])])

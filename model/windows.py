@@ -1,5 +1,6 @@
 """Windows: the stretches of track that the network takes, each some visible fixes and some times to answer."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numba
@@ -7,8 +8,11 @@ import numpy as np
 
 from worldtrace.model.plane import to_plane
 from worldtrace.model.tracks import Tracks
+from worldtrace.pipelines.arrays import ranges
 
 MIN_SLOTS = 2  # torch.compile would compile again for a length of one
+SHORTEST_STEP_S = 0.75  # that the network has seen
+_BATCH_WINDOWS = 128
 
 
 class Selection(NamedTuple):
@@ -68,3 +72,33 @@ def cut_windows(tracks: Tracks, selection: Selection) -> Windows:
                 windows.hidden_place[row, slot - n_visible] = place
                 windows.hidden_seconds[row, slot - n_visible] = seconds
     return windows
+
+
+def tiled(tracks: Tracks, most_fixes: int) -> tuple[Selection, np.ndarray]:
+    """Each track in equal windows with nothing hidden, and for each window its track."""
+    n_windows = -(-tracks.lengths // most_fixes)
+    owner = np.repeat(np.arange(tracks.n_tracks), n_windows)
+    number = ranges(np.zeros_like(n_windows), n_windows)
+    starts, ends = (tracks.lengths[owner] * edge // n_windows[owner] for edge in (number, number + 1))
+    points = np.arange(len(tracks.lon))
+    return Selection(points, tracks.offsets[owner] + starts, ends - starts, np.zeros_like(starts)), owner
+
+
+def batched(tracks: Tracks, selection: Selection) -> Iterator[tuple[np.ndarray, Windows]]:
+    """Windows of like shape together, with their indices in the selection."""
+    order = np.lexsort((selection.n_visible, selection.n_hidden))
+    for start in range(0, len(order), _BATCH_WINDOWS):
+        rows = order[start : start + _BATCH_WINDOWS]
+        yield rows, cut_windows(tracks, selection.take(rows))
+
+
+def at_most_1_hz(tracks: Tracks) -> np.ndarray:
+    """Which fixes to show the network: those at the edge of a gap or a track, and between them one a second."""
+    if not len(tracks.seconds):
+        return np.zeros(0, bool)
+    starts_run = np.diff(tracks.seconds, prepend=-np.inf) >= SHORTEST_STEP_S
+    starts_run[tracks.offsets[:-1]] = True
+    ends_run, run = np.append(starts_run[1:], True), np.cumsum(starts_run) - 1
+    since_s, until_s = tracks.seconds - tracks.seconds[starts_run][run], tracks.seconds[ends_run][run] - tracks.seconds
+    starts_second = np.diff(np.floor(since_s + 1e-3), prepend=0) > 0
+    return starts_run | ends_run | (starts_second & (until_s >= SHORTEST_STEP_S))

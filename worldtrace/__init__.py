@@ -5,7 +5,10 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from worldtrace.model.classification.classifier import load_classifier as load_classifier
     from worldtrace.model.dataset import TrajectoryDataset as TrajectoryDataset
+    from worldtrace.model.embedding.search import Embeddings as Embeddings
+    from worldtrace.model.generation.generator import load_generator as load_generator
     from worldtrace.model.inference import load_model as load_model
     from worldtrace.pipelines.matching.network import RoadNetwork as RoadNetwork
     from worldtrace.pipelines.sources.gpx import read_gpx as read_gpx
@@ -15,8 +18,11 @@ os.environ.setdefault("SCARF_NO_ANALYTICS", "true")
 os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
 
 _HOMES = {
+    "Embeddings": "model.embedding.search",
     "RoadNetwork": "pipelines.matching.network",
     "TrajectoryDataset": "model.dataset",
+    "load_classifier": "model.classification.classifier",
+    "load_generator": "model.generation.generator",
     "load_model": "model.inference",
     "read_gpx": "pipelines.sources.gpx",
 }

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from worldtrace.commands.ingest import add_reading_arguments
 from worldtrace.commands.options import at_least
+from worldtrace.commands.table_options import add_track_or_lake
 from worldtrace.schemas.errors import UserError
 
 if TYPE_CHECKING:
@@ -73,8 +74,8 @@ def seconds(text: str) -> float:
     return float(text)
 
 
-def add_track_file(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("track", metavar="TRACK", help="a GPS file in any format that `ingest` reads")
+def add_track_file(parser: argparse.ArgumentParser, table: str) -> None:
+    add_track_or_lake(parser, table)
     parser.add_argument(
         "--out", type=Path, metavar="FILE", help="a .csv or .gpx file (default: CSV on standard output)"
     )

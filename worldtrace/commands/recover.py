@@ -5,6 +5,8 @@ import sys
 
 from worldtrace.commands.ingest import reading_options
 from worldtrace.commands.model_options import add_track_file, check_track_out, seconds
+from worldtrace.commands.table_options import run_over_lake
+from worldtrace.schemas.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,10 +20,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="leave longer gaps open (default: three times the track's usual interval, but from 600 to 3600)",
     )
     parser.add_argument("--roads", metavar="FILE", help="an OSM extract: follow its roads wherever they fit the track")
-    add_track_file(parser)
+    add_track_file(parser, "recoveries")
+
+
+def _run_over_lake(args: argparse.Namespace) -> None:
+    if args.roads or args.max_gap or args.interval != 1:
+        raise UserError("--lake fills every second of every trajectory: leave off --roads, --interval and --max-gap")
+
+    from worldtrace.model.embedding.table_work import recovery
+    from worldtrace.model.inference import load_model
+
+    run_over_lake(args, "recover", recovery(load_model(args.model, "cpu"), args.device))
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.lake:
+        return _run_over_lake(args)
     check_track_out(args)
 
     from worldtrace.model.inference import load_model

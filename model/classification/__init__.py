@@ -1,0 +1,1 @@
+"""Classification: a head on the encoder, trained on labelled tracks."""
