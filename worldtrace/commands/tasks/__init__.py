@@ -6,6 +6,9 @@ import importlib
 TASKS = {  # the module, and what the task is
     "recovery": ("recovery", "fill in the hidden points of a track"),
     "prediction": ("recovery", "forecast a track's next points"),
+    "generation": ("generation", "drive given routes as real trips do"),
+    "classification": ("classification", "label a track, such as by mode of travel"),
+    "visits": ("visits", "infer the hidden visits of people's days"),
 }
 
 
