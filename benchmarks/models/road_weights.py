@@ -28,7 +28,7 @@ from worldtrace.pipelines.matching.network import RoadNetwork
 
 WIDTH = 48
 CONFIG = TrainingConfig(
-    steps=3_000, batch_size=256, learning_rate=3e-3, weight_decay=0.1, validate_every=250, patience=0
+    steps=2_000, batch_size=256, learning_rate=3e-3, weight_decay=0.1, validate_every=250, patience=0
 )
 # The interval to thin to, whether to cut gaps of 30 to 60 s, how many times, and the share of hidden fixes to keep.
 _DENSE = (
