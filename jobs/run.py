@@ -1,12 +1,7 @@
-"""A job's run: it holds the lake's lock, gathers the files that tasks write, checks them, and publishes all or none."""
+"""A Spark job's run: it gathers the files that tasks write, and checks them before they are published."""
 
-import json
-import time
-import uuid
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -16,42 +11,26 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from worldtrace.jobs import gate, publish, tasks
+from worldtrace.jobs import gate, tasks
+from worldtrace.jobs.changes import Changes
 from worldtrace.jobs.frames import group_by_file, read_files
-from worldtrace.jobs.lock import Lock, writer_lock
 from worldtrace.jobs.progress import progress
-from worldtrace.pipelines.lake import DataFile, Lake
+from worldtrace.pipelines.lake import Lake
 from worldtrace.schemas.columns import Table
-from worldtrace.schemas.ledger import RUNS
-from worldtrace.schemas.tables import TABLES, TABLES_OF_TRACES
+from worldtrace.schemas.tables import TABLES_OF_TRACES
 
 
-class Run:
-    def __init__(self, spark: SparkSession, lake: Lake, lock: Lock, job: str, settings: dict[str, Any]) -> None:
-        self.spark, self.lake, self.lock, self.job, self.settings = spark, lake, lock, job, settings
-        self.started_at = datetime.now(UTC)
-        self.run_id = f"{self.started_at:%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:6]}"
-        self.counts: Counter[str] = Counter()
-        self.seconds: dict[str, float] = {}
-        self.quality: dict[str, bool] = {}
-        self.added: list[DataFile] = []
-        self.removed: list[DataFile] = []
-        self.changes_rows = True
-        self.after_publishing: list[Callable[[], object]] = []  # still under the lock
+class Run(Changes):
+    def __init__(self, spark: SparkSession, lake: Lake, job: str, settings: dict[str, Any]) -> None:
+        super().__init__(lake, job, settings)
+        self.spark = spark
         self._cached: list[DataFrame] = []
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         """Show progress, and note the time taken."""
-        started_s = time.monotonic()
-        with progress(self.spark.sparkContext, f"{self.job}: {name}"):
+        with self.timed(name), progress(self.spark.sparkContext, f"{self.job}: {name}"):
             yield
-        self.seconds[name] = round(self.seconds.get(name, 0) + time.monotonic() - started_s, 3)
-
-    def published_files(self, table: Table) -> list[DataFile]:
-        """The table's files, less those that this run has removed."""
-        gone = {file.name for file in self.removed}
-        return [file for file in self.lake.snapshot(table.name).files if file.name not in gone]
 
     def published(self, table: Table) -> DataFrame:
         return read_files(self.spark, self.lake, table, self.published_files(table))
@@ -100,53 +79,14 @@ class Run:
             dropped[table.name] = self.drop_rows(table, self.published(table).join(trace_ids, "trace_id", "left_semi"))
         return dropped
 
-    def remove_files(self, files: Iterable[DataFile]) -> None:
-        """Take published files out of their tables, and staged ones out of the run."""
-        leaving, staged = set(files), set(self.added)
-        self.added = [file for file in self.added if file not in leaving]
-        self.removed += leaving - staged
-
-    def _publish(self, status: str) -> None:
-        changed = {file.table for file in (*self.added, *self.removed)} | {RUNS.name}
-        output = tasks.TaskOutput(self.lake, self.run_id)
-        row = {
-            "run_id": self.run_id,
-            "job": self.job,
-            "status": status,
-            "started_at": self.started_at,
-            "settings": json.dumps(self.settings),
-            "table_versions": {name: self.lake.delta(name).version() + (name in changed) for name in TABLES},
-            "counts": dict(sorted(self.counts.items())),
-            "seconds": self.seconds,
-            "quality": self.quality,
-        }
-        output.write_rows(RUNS, [row])
-        journal = publish.Journal([*self.added, *output.finish()], self.removed, self.changes_rows)
-        publish.record(self.lake, self.run_id, journal)
-        self.lock.approve(self.run_id)
-        publish.finish_pending(self.lake, self.lock)
-
 
 @contextmanager
 def open_run(spark: SparkSession, lake: Lake, job: str, settings: dict[str, Any] | None = None) -> Iterator[Run]:
-    """When the block ends, the run's files go through the gate and are published. The settings go into `runs`."""
-    with writer_lock(lake.url) as lock:
-        publish.create_tables(lake)
-        publish.finish_pending(lake, lock)
-        run = Run(spark, lake, lock, job, settings or {})
-        publish.record(lake, run.run_id, publish.Journal())
-        try:
-            yield run
-            if run.added and run.changes_rows:
-                with run.stage("check"):
-                    gate.check(spark, lake, run.added, run.quality)
-        except Exception:
-            with suppress(Exception):  # the first error is the one to show; the next run cleans up
-                run.added, run.removed = [], []
-                run._publish("failed")
-            raise
-        run._publish("published")
-        for step in run.after_publishing:
-            step()
-        for frame in run._cached:
-            frame.unpersist()
+    """When the block ends, the run's files go through the gate and are published."""
+    with Run(spark, lake, job, settings or {}).publishing() as run:
+        yield run
+        if run.added and run.changes_rows:
+            with run.stage("check"):
+                gate.check(spark, lake, run.added, run.quality)
+    for frame in run._cached:
+        frame.unpersist()

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from worldtrace.model.visits.reconstruction import Reconstruction
 
 _PICTURES = (".png", ".svg")
-_MOST_PLACES = 32
+_MOST_PLACES, _MOST_THREADS = 24, 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,23 +48,29 @@ def run(args: argparse.Namespace) -> None:
         raise UserError("--out must end in .csv, .parquet, .png or .svg; without it, the rows go into the lake")
     lake = options.existing_lake(args)
 
-    from worldtrace.jobs import reconstructions
+    import torch
+
+    from worldtrace.jobs.changes import Changes
+    from worldtrace.jobs.reconstructions import replace_days
     from worldtrace.model.checkpoint import weights_id
     from worldtrace.model.visits.days import read_visits
     from worldtrace.model.visits.inference import load_visit_model
     from worldtrace.model.visits.reconstruction import Reconstruction, Request
 
     model = load_visit_model(args.model, args.device)
-    request = Request(args.person, args.date, [] if moments else args.at, moments, args.top)
+    n_threads = min(torch.get_num_threads(), _MOST_THREADS)
+    torch.set_num_threads(1)  # the tensors are small, so the cores take a batch each
+    request = Request(args.person, args.date, [] if moments else args.at, moments, args.top, n_threads)
     if args.out:
         _write_file(Reconstruction(model, read_visits(lake)[0], request), args.out)
         return
-    with reconstructions.locked(lake) as lock:
-        visits, version = read_visits(lake)
+    # `visits` is read under the lock, so that nobody is forgotten between the reading and the writing.
+    settings = {"model": weights_id(model.network), "top": args.top}
+    with Changes(lake, "reconstruct", settings).publishing() as changes, changes.timed("fill"):
+        visits, changes.settings["visits_version"] = read_visits(lake)
         filled = Reconstruction(model, visits, request)
-        settings = {"model": weights_id(model.network), "visits_version": version, "top": args.top}
-        n_rows = reconstructions.replace_days(lake, lock, filled.days, filled.rows(), settings)
-    print(f"reconstructions  {n_rows:,} rows for {len(filled.days):,} days")
+        replace_days(changes, filled.days, filled.rows())
+    print(f"reconstructions  {changes.counts['rows']:,} rows for {len(filled.days):,} days")
 
 
 def _write_file(filled: "Reconstruction", path: Path) -> None:
