@@ -35,14 +35,17 @@ def scan(
     lake: Lake,
     table: str,
     columns: Sequence[str] | None,
-    wanted: pc.Expression,
-    deciding: Sequence[str],
+    wanted: pc.Expression | None = None,
+    deciding: Sequence[str] = (),
     version: int | None = None,
 ) -> Iterator[pa.Table]:
     """The wanted rows of any table, a row group at a time. Of a group with none, only the deciding columns are read."""
     for file in lake.snapshot(table, version).files:
         with lake.open(file) as source:
             for group in range(source.num_row_groups):
+                if wanted is None:
+                    yield source.read_row_group(group, columns)
+                    continue
                 keys = source.read_row_group(group, deciding)
                 if len(rows := keys.append_column("row", [np.arange(len(keys))]).filter(wanted)["row"]):
                     found = source.read_row_group(group, columns)

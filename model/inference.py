@@ -11,7 +11,7 @@ from worldtrace.model.batches import Batch, make_batch
 from worldtrace.model.checkpoint import Checkpoint, weights_id
 from worldtrace.model.config import NetworkConfig
 from worldtrace.model.embedding.anomaly import anomalies
-from worldtrace.model.embedding.vectors import embeddings, part_of
+from worldtrace.model.embedding.vectors import RECIPE, embeddings, part_of
 from worldtrace.model.hardware import pick_device, to_device
 from worldtrace.model.inputs import checked_times, checked_track
 from worldtrace.model.network import UniTraj
@@ -43,7 +43,7 @@ class Model:
     @property
     def version(self) -> str:
         """A hash of the weights: the `model_version` of its rows in a lake."""
-        return weights_id(self.network, str(self.window_points))
+        return weights_id(self.network, str(self.window_points), RECIPE)
 
     def recover(
         self, lon: ArrayLike, lat: ArrayLike, seconds: ArrayLike, at: ArrayLike, roads: "RoadNetwork | None" = None

@@ -5,7 +5,7 @@ import pyarrow as pa
 from worldtrace.schemas.columns import Column, Table
 from worldtrace.schemas.traces import ID_PATTERN, TRACE_ID
 
-ROUTE_SIZE = 160  # the first numbers of an embedding; the rest are the encoder's
+ROUTE_SIZE = 192  # the first numbers of an embedding; the rest are the encoder's
 PARTS = {"both": slice(None), "route": slice(ROUTE_SIZE), "motion": slice(ROUTE_SIZE, None)}
 ANOMALY_KINDS = ("jump", "detour")
 
@@ -35,7 +35,7 @@ EMBEDDINGS = _table(
     "What `embed` writes: one row per trajectory and model.",
     "Hash of the model's weights.",
     Column("embedding", pa.list_(pa.float32()), f"A unit vector: {ROUTE_SIZE} numbers of route, then the motion."),
-    Column("anomaly", pa.float32(), "How unlike ordinary driving its oddest spot is; over 1 is rare.", bounds=(0, 1e9)),
+    Column("anomaly", pa.float32(), "How unlike ordinary driving its oddest spot is; seldom over 1.", bounds=(0, 1e9)),
     Column("anomaly_kind", pa.string(), "What that spot looks like.", allowed=ANOMALY_KINDS),
     Column("anomaly_second", pa.int32(), "When it is, from the trajectory's start.", bounds=(0, None)),
 )

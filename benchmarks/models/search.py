@@ -31,12 +31,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_work_folder(parser)
     work, model, rng = parser.parse_args().work, load_model(), np.random.default_rng(0)
-    asked = {"geolife": pieces("geolife", work, "test")} | {name: pieces(name, work) for name in ("porto", "chicago")}
-    others = pieces("geolife", work, "train")
+    sets = {name: pieces(name, work) for name in ("geolife", "porto", "chicago")}
+    filling = sets["geolife"][1].take(rng.permutation(sets["geolife"][1].n_tracks)[:N_PIECES])
     print("| Queries | Pieces | Noise | Motion | Route | Both |\n|---|---|---|---|---|---|")
-    for name, tracks in asked.items():
-        filling = others.take(rng.permutation(others.n_tracks)[: N_PIECES - tracks.n_tracks])
-        gallery = model.embed_tracks(Tracks.join([tracks, filling]))
+    for name, (tracks, rest) in sets.items():
+        candidates = Tracks.join([tracks, filling] if name == "geolife" else [tracks, rest, filling])
+        gallery = model.embed_tracks(candidates.take(np.arange(N_PIECES)))
         for noise_m in (0, 10, 30):
             queries = model.embed_tracks(degraded(tracks, noise_m, rng))
             shares = (first_share(part_of(queries, by), part_of(gallery, by)) for by in ("motion", "route", "both"))

@@ -11,12 +11,15 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.models.drives import Track
 from benchmarks.models.search_data import add_work_folder, pieces
 from worldtrace.model.embedding.anomaly import anomalies
-from worldtrace.model.inference import load_model
+from worldtrace.model.embedding.neighbours import BeatenWays
+from worldtrace.model.inference import Model, load_model
 from worldtrace.model.plane import from_plane, to_plane
 from worldtrace.model.tracks import Tracks
 
 Fault = Callable[[Track, np.random.Generator], Track | None]  # None where the track has no room for it
 
+_METHODS = ("With neighbours", "Alone", "Top speed", "Length over displacement")
+_FEWEST_PAIRS = 50
 _CORNER_MPS = 8.0
 
 
@@ -42,6 +45,18 @@ def jump(track: Track, rng: np.random.Generator) -> Track | None:
     start_s = seconds[rng.integers(2, len(place) - 2)]
     is_moved = (seconds >= start_s) & (seconds <= start_s + rng.choice([rng.uniform(0, 60), np.inf]))
     return _track(place + is_moved * rng.uniform(100, 500) * np.exp(2j * np.pi * rng.random()), seconds, track)
+
+
+def bulge(track: Track, rng: np.random.Generator) -> Track | None:
+    """One or two minutes of fixes pushed smoothly aside, by 200 to 500 m at most, with their times kept."""
+    place, seconds, span_s = _places(track), track[2], rng.uniform(60, 120)
+    if seconds[-1] < span_s + 40:
+        return None
+    shares = np.clip((seconds - rng.uniform(20, seconds[-1] - span_s - 20)) / span_s, 0, 1)
+    if abs(chord := place[shares == 1][0] - place[shares == 0][-1]) < 100:
+        return None
+    aside = rng.choice([1j, -1j]) * rng.uniform(200, 500) * chord / abs(chord)
+    return _track(place + np.sin(np.pi * shares) ** 2 * aside, seconds, track)
 
 
 def _spliced(track: Track, start: int, end: int, place: np.ndarray, steps_s: np.ndarray) -> Track:
@@ -86,6 +101,7 @@ class RealDetour:
 
     def __init__(self, others: Tracks) -> None:
         self.others, self.owners, self.tree = others, others.owners, KDTree(self._metres(others.lon, others.lat))
+        self.donors: list[int] = []
 
     @staticmethod
     def _metres(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
@@ -107,45 +123,47 @@ class RealDetour:
                 direct_m = along_m[end] - along_m[start]
                 is_longer = max(1.5 * direct_m, direct_m + 400) <= length_m <= 5000
                 if 0 < start < end < len(place) - 1 and is_longer and off_m[leaves:rejoins].max() >= 200:
+                    self.donors.append(index)
                     between = way[leaves + 1 : rejoins]
                     return _spliced(track, start, end, between, np.diff(other[2][leaves : rejoins + 1]))
         return None
 
 
-def with_faults(tracks: Tracks, fault: Fault, most: int) -> tuple[Tracks, Tracks]:
-    """Some of the tracks as they are, and the same ones with a fault each."""
+def with_faults(tracks: Tracks, fault: Fault, most: int) -> tuple[np.ndarray, Tracks]:
+    """The indices of some tracks, and those tracks with a fault each."""
     rng, pairs = np.random.default_rng(0), {}
     for index in rng.permutation(tracks.n_tracks):
         if len(pairs) < most and (faulty := fault(tracks.track(index), rng)):
             pairs[index] = faulty
-    return tracks.take(np.array(list(pairs), int)), Tracks.of(pairs.values())
+    return np.array(list(pairs), int), Tracks.of(pairs.values())
 
 
-def _each(rule: Callable[[np.ndarray, np.ndarray], float]) -> Callable[[Tracks], np.ndarray]:
-    return lambda tracks: np.array([rule(_places(t), t[2]) for t in map(tracks.track, range(tracks.n_tracks))])
+def _scores(model: Model, tracks: Tracks, others: Tracks) -> np.ndarray:
+    """A row for each of `_METHODS`, for tracks that are in a lake with the others."""
+    alone, rules = anomalies(tracks, model.locate).score, []
+    for track in map(tracks.track, range(tracks.n_tracks)):
+        steps_m = abs(np.diff(place := _places(track)))
+        rules.append(((steps_m / np.diff(track[2])).max(), steps_m.sum() / (abs(place[-1]) + 1)))
+    return np.array([alone + BeatenWays([tracks, others]).straying(tracks), alone, *np.transpose(rules)])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_work_folder(parser)
-    parser.add_argument("--split", default="test", help="of GeoLife's people (default: %(default)s)")
-    args, model = parser.parse_args(), load_model()
-    methods = {
-        "Anomaly score": lambda tracks: anomalies(tracks, model.locate).score,
-        "Top speed": _each(lambda place, seconds: (abs(np.diff(place)) / np.diff(seconds)).max()),
-        "Length over displacement": _each(lambda place, _: _along_m(place)[-1] / (abs(place[-1]) + 1)),
-    }
-    print(f"| Set | Fault | Pairs | {' | '.join(methods)} |\n|{'---|' * (3 + len(methods))}")
-    for name in ("geolife", "columbus", "porto"):
-        tracks = pieces(name, args.work, args.split)
-        faults: dict[str, Fault] = {"jump": jump, "block detour": block_detour}
-        if name != "columbus":  # whose few trips seldom meet
-            faults["real detour"] = RealDetour(pieces(name, args.work))
+    work, model = parser.parse_args().work, load_model()
+    print(f"| Set | Fault | Pairs | {' | '.join(_METHODS)} |\n|{'---|' * (3 + len(_METHODS))}")
+    for name in ("geolife", "porto", "columbus"):
+        held_out, rest = pieces(name, work)
+        everything = Tracks.join([held_out, rest])
+        real = RealDetour(everything)
+        faults: dict[str, Fault] = {"jump": jump, "block": block_detour, "bulge": bulge, "real": real}
         for kind, fault in faults.items():
-            plain, faulty = with_faults(tracks, fault, 1000)
-            is_faulty, both = np.arange(2 * plain.n_tracks) >= plain.n_tracks, Tracks.join([plain, faulty])
-            areas = (f"{roc_auc_score(is_faulty, method(both)):.3f}" for method in methods.values())
-            print(f"| {name} | {kind} | {plain.n_tracks:,} | {' | '.join(areas)} |", flush=True)
+            chosen, faulty = with_faults(held_out, fault, 1000)
+            if len(chosen) >= _FEWEST_PAIRS:
+                others = everything.take(np.setdiff1d(np.arange(everything.n_tracks), [*chosen, *real.donors]))
+                scores = np.hstack([_scores(model, tracks, others) for tracks in (held_out.take(chosen), faulty)])
+                areas = (f"{roc_auc_score(np.repeat([0, 1], len(chosen)), row):.3f}" for row in scores)
+                print(f"| {name} | {kind} | {len(chosen):,} | {' | '.join(areas)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,11 +27,22 @@ def geolife_lake(work: Path) -> Path:
     return lake
 
 
-def pieces(name: str, work: Path, split: str = "all") -> Tracks:
-    """Those that a lake keeps. Only GeoLife is taken by split."""
+def _of_geolife(work: Path, split: str) -> Tracks:
+    corpus = Corpus(geolife_lake(work), split)
+    parts = corpus.pools(None)[0]
+    by_id = corpus.columns(parts, ["trajectory_id"])["trajectory_id"].to_numpy().argsort()
+    return corpus.tracks(parts).take(by_id)
+
+
+def pieces(name: str, work: Path) -> tuple[Tracks, Tracks]:
+    """Those that a lake keeps: the ones to score, and the rest, on which the vectors and scores were tuned."""
     if name == "geolife":
-        corpus = Corpus(geolife_lake(work), split)
-        parts = corpus.pools(None)[0]
-        by_id = corpus.columns(parts, ["trajectory_id"])["trajectory_id"].to_numpy().argsort()
-        return corpus.tracks(parts).take(by_id)
-    return Tracks.of(cleaned(trace for people in read_set(name).values() for traces in people for trace in traces))
+        return _of_geolife(work, "test"), Tracks.join([_of_geolife(work, split) for split in ("train", "validation")])
+    splits = {
+        split: Tracks.of(cleaned(trace for traces in people for trace in traces))
+        for split, people in read_set(name).items()
+    }
+    held_out = Tracks.join([splits["validation"], splits["test"]])
+    return (
+        (Tracks.join([splits["train"], held_out]), Tracks.of([])) if name == "columbus" else (held_out, splits["train"])
+    )

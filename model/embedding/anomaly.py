@@ -1,6 +1,6 @@
 """An anomaly score: hide a track's oddest spots from the model, and compare its answers with what was recorded.
 
-Straight lines choose the spots, so the model is asked about a few in each track, however long.
+Simple geometry chooses the spots, so the model is asked about a few in each track, however long.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from worldtrace.model.embedding.resampling import Ruler, count_steps, smoothed
+from worldtrace.model.embedding.resampling import by_distance, smoothed
 from worldtrace.model.tracks import Tracks
 from worldtrace.model.windows import at_most_1_hz
 from worldtrace.pipelines.arrays import ranges
@@ -23,7 +23,8 @@ _STEP_M, _CRUISE_MPS = 50.0, 10.0
 _FEWEST_STEPS, _MOST_STEPS = 6, 80  # of a detour
 _HEADING_STEPS = 2
 _ASKED_SHARES = np.array([0.25, 0.5, 0.75])
-_RARE_WASTE = 0.35
+_SWERVE_STEPS = 10  # hidden, of about ten seconds each
+_RARE_WASTE, _RARE_SWERVE_M = 0.3, 340.0
 
 _kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 
@@ -38,23 +39,28 @@ class Anomalies(NamedTuple):
 
 def anomalies(tracks: Tracks, locate: Locate) -> Anomalies:
     tracks = tracks.where(at_most_1_hz(tracks))
-    path = Ruler.of_distance(even := smoothed(tracks))
-    route = path.evenly(count_steps(path.totals, _STEP_M, even))
-    (jump, fix), (detour, point) = _jumps(tracks, locate), _detours(route, locate)
+    route = by_distance(even := smoothed(tracks), _STEP_M)
+    (jump, fix), (waste, middle), (swerve, point) = (
+        _jumps(tracks, locate),
+        _wastes(route, locate),
+        _swerves(even, locate),
+    )
+    detour, detour_s = (2 * waste + swerve) / 3, np.where(waste > swerve, route.seconds[middle], even.seconds[point])
     is_detour = detour > jump
-    seconds = np.where(is_detour, route.seconds[point], tracks.seconds[fix])
-    return Anomalies(np.maximum(jump, detour), is_detour.astype(np.int8), seconds)
+    return Anomalies(
+        np.maximum(jump, detour), is_detour.astype(np.int8), np.where(is_detour, detour_s, tracks.seconds[fix])
+    )
 
 
-@_kernel
-def _between(tracks: Tracks, start: int, end: int) -> complex:
+@register_jitable
+def _between(tracks: Tracks, start: Any, end: Any) -> Any:
     east_m, north_m = east_north_m(tracks.lon[start], tracks.lat[start], tracks.lon[end], tracks.lat[end])
-    return complex(east_m, north_m)
+    return east_m + 1j * north_m
 
 
 @register_jitable
 def _rare_miss_m(step_s: Any) -> Any:
-    return 60 + 5 * step_s * np.sqrt(step_s)
+    return 70 + 6 * step_s * np.sqrt(step_s)
 
 
 @_kernel
@@ -127,19 +133,49 @@ def _most_roundabout(route: Tracks) -> tuple[np.ndarray, np.ndarray, np.ndarray,
     return starts, ends, lengths_m, weights
 
 
-def _detours(route: Tracks, locate: Locate) -> tuple[np.ndarray, np.ndarray]:
-    """A detour is much longer than the model's way between its ends. The route is driven evenly, with no stops."""
+def _around(tracks: Tracks, owner: np.ndarray, start: np.ndarray, end: np.ndarray) -> Tracks:
+    """What the model is shown: some points up to `start`, and some from `end`."""
+    counts = np.minimum([start + 1 - tracks.offsets[owner], tracks.offsets[owner + 1] - end], _CONTEXT_FIXES)
+    return tracks.gather(ranges(np.column_stack([start + 1 - counts[0], end]).ravel(), counts.T.ravel()), counts.sum(0))
+
+
+def _wastes(route: Tracks, locate: Locate) -> tuple[np.ndarray, np.ndarray]:
+    """How much longer a stretch is than the model's way between its ends. The route is driven evenly, with no stops."""
     starts, ends, lengths_m, weights = _most_roundabout(route)
-    scores, middles, asked = np.zeros(route.n_tracks), (starts + ends) // 2, np.flatnonzero(weights)
-    start, end = starts[asked], ends[asked]
-    counts = np.minimum([start + 1 - route.offsets[asked], route.offsets[asked + 1] - end], _CONTEXT_FIXES)
-    points = ranges(np.column_stack([start + 1 - counts[0], end]).ravel(), counts.T.ravel())
-    shown = route.gather(points, counts.sum(0))._replace(seconds=points * _STEP_M / _CRUISE_MPS)
-    at = (start[:, None] + (end - start)[:, None] * _ASKED_SHARES) * _STEP_M / _CRUISE_MPS
+    scores, asked = np.zeros(route.n_tracks), np.flatnonzero(weights)
+    start, end, step_s = starts[asked], ends[asked], _STEP_M / _CRUISE_MPS
+    shown = _around(route._replace(seconds=np.arange(len(route.lon)) * step_s), asked, start, end)
+    at = (start[:, None] + (end - start)[:, None] * _ASKED_SHARES) * step_s
     answers = locate(shown, at.ravel(), np.arange(len(at) + 1) * len(_ASKED_SHARES))
     lon, lat = (
         np.column_stack([route[axis][start], answers[axis].reshape(at.shape), route[axis][end]]) for axis in (0, 1)
     )
     needed_m = distance_m(lon[:, :-1], lat[:, :-1], lon[:, 1:], lat[:, 1:]).sum(1)
     scores[asked] = _waste(lengths_m[asked], needed_m) * weights[asked] / _RARE_WASTE
+    return scores, (starts + ends) // 2
+
+
+def _sideways_m(miss: np.ndarray, chord: np.ndarray) -> np.ndarray:
+    """A miss along the way counts for less, as a red light causes one."""
+    return np.hypot((miss * chord.conj()).imag / (abs(chord) + 1e-6), 0.3 * abs(miss))
+
+
+def _swerves(even: Tracks, locate: Locate) -> tuple[np.ndarray, np.ndarray]:
+    """How far the middle of a hidden stretch of time lies from the model's answer."""
+    owner, points, half = even.owners, np.arange(len(even.lon)), _SWERVE_STEPS // 2
+    middle = points[(points - half > even.offsets[owner]) & (points + half < even.offsets[owner + 1] - 1)]
+    start, end = middle - half, middle + half
+    chord, bend = _between(even, start, end), _between(even, start - 1, start) - _between(even, end, end + 1)
+    cubic_miss = _between(even, start, middle) - chord / 2 - bend * _SWERVE_STEPS / 8
+    order = np.lexsort((-_sideways_m(cubic_miss, chord), owner[middle]))
+    worst = order[np.diff(owner[middle], prepend=-1) > 0]
+    asked, middle, shown = (
+        owner[middle[worst]],
+        middle[worst],
+        _around(even, owner[middle[worst]], start[worst], end[worst]),
+    )
+    answers = locate(shown, even.seconds[middle], np.arange(len(middle) + 1))
+    east_m, north_m = east_north_m(*answers, even.lon[middle], even.lat[middle])
+    scores, middles = np.zeros(even.n_tracks), even.offsets[:-1].copy()
+    scores[asked], middles[asked] = _sideways_m(east_m + 1j * north_m, chord[worst]) / _RARE_SWERVE_M, middle
     return scores, middles

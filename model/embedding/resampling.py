@@ -4,15 +4,15 @@ import numpy as np
 
 from worldtrace.model.tracks import Tracks, offsets_of
 from worldtrace.pipelines.arrays import ranges
-from worldtrace.pipelines.geo import distance_m, wrap_degrees
+from worldtrace.pipelines.geo import EARTH_RADIUS_M, distance_m, wrap_degrees
 
 _STEP_S = 10.0
-_MOST_POINTS_PER_FIX = 8  # or fixes a day apart would fill the memory
+_MOST_POINTS_PER_FIX = 16  # or fixes a day apart would fill the memory
 _TAPS = np.linspace(-0.8, 0.8, 5)
 _JITTER_M = 15.0
 
 
-def running_sums(tracks: Tracks, steps: np.ndarray) -> np.ndarray:
+def _running_sums(tracks: Tracks, steps: np.ndarray) -> np.ndarray:
     """Of a value for each pair of neighbouring points, from zero at the start of each track."""
     steps = np.append(0, steps)
     steps[tracks.offsets[:-1]] = 0
@@ -24,10 +24,10 @@ class Ruler:
     """Finds the points at given shares, from 0 to 1, of a measure that rises along each track."""
 
     def __init__(self, tracks: Tracks, steps: np.ndarray) -> None:
-        along, first_lon = running_sums(tracks, steps), tracks.lon[tracks.offsets[:-1]].repeat(tracks.lengths)
+        along, first_lon = _running_sums(tracks, steps), tracks.lon[tracks.offsets[:-1]].repeat(tracks.lengths)
         self.totals = along[tracks.offsets[1:] - 1]
         self._marks = 2 * tracks.owners + along / self.totals.repeat(tracks.lengths)
-        self._values = first_lon + running_sums(tracks, wrap_degrees(np.diff(tracks.lon))), tracks.lat, tracks.seconds
+        self._values = first_lon + _running_sums(tracks, wrap_degrees(np.diff(tracks.lon))), tracks.lat, tracks.seconds
 
     @staticmethod
     def of_time(tracks: Tracks) -> "Ruler":
@@ -41,12 +41,9 @@ class Ruler:
 
     def at(self, owner: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Longitude, which runs on past the antimeridian, latitude and seconds."""
-        lon, lat, seconds = (np.interp(2 * owner + shares, self._marks, values) for values in self._values)
+        marks = 2 * owner + shares
+        lon, lat, seconds = (np.interp(marks, self._marks, values) if marks.size else marks for values in self._values)
         return lon, lat, seconds
-
-    def evenly(self, n_steps: np.ndarray) -> Tracks:
-        """Each track in that many equal steps."""
-        return Tracks(*self.at(*_even_shares(n_steps)), offsets_of(n_steps + 1))
 
 
 def _even_shares(n_steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,15 +51,28 @@ def _even_shares(n_steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return owner, ranges(np.zeros_like(n_steps), n_steps + 1) / n_steps[owner]
 
 
-def count_steps(totals: np.ndarray, step: float, tracks: Tracks) -> np.ndarray:
+def _count_steps(totals: np.ndarray, step: float, tracks: Tracks) -> np.ndarray:
     return np.clip(np.rint(totals / step), 1, _MOST_POINTS_PER_FIX * tracks.lengths).astype(np.int64)
 
 
 def smoothed(tracks: Tracks) -> Tracks:
     """A point about every ten seconds: the mean position over the step around it."""
     clock = Ruler.of_time(tracks)
-    n_steps = count_steps(clock.totals, _STEP_S, tracks)
+    n_steps = _count_steps(clock.totals, _STEP_S, tracks)
     owner, shares = _even_shares(n_steps)
     reach = np.minimum(0.5 / n_steps[owner], np.minimum(shares, 1 - shares))
     lon, lat, seconds = (taps.mean(1) for taps in clock.at(owner[:, None], shares[:, None] + reach[:, None] * _TAPS))
     return Tracks(lon, lat, seconds, offsets_of(n_steps + 1))
+
+
+def by_distance(even: Tracks, step_m: float) -> Tracks:
+    """Smoothed tracks with a point about every `step_m`."""
+    path = Ruler.of_distance(even)
+    n_steps = _count_steps(path.totals, step_m, even)
+    return Tracks(*path.at(*_even_shares(n_steps)), offsets_of(n_steps + 1))
+
+
+def cartesian_m(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    """From the Earth's centre, in a new last axis."""
+    lon, lat = np.radians(lon), np.radians(lat)
+    return EARTH_RADIUS_M * np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1)

@@ -2,17 +2,20 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from worldtrace.model.corpus import scan
+from worldtrace.model.corpus import LAKE_POINT_COLUMNS, observed_tracks, scan
+from worldtrace.model.embedding.neighbours import BeatenWays
 from worldtrace.model.embedding.vectors import part_of
 from worldtrace.model.inference import Model
 from worldtrace.pipelines.lake import Lake
 from worldtrace.schemas.embeddings import EMBEDDINGS, PARTS
 from worldtrace.schemas.errors import UserError
+from worldtrace.schemas.trajectories import TRAJECTORIES
 
 _IDS = ["trajectory_id", "trace_id"]
 _MOST_PRODUCTS = 1 << 24  # held at once
@@ -67,9 +70,12 @@ class Embeddings:
         return pa.table(columns).take(np.lexsort((-best.ravel(), owner)))
 
     def anomalies(self, top: int = 10) -> pa.Table:
-        """The trajectories with the highest scores."""
-        found = EMBEDDINGS.arrow.empty_table().select([*_IDS, "anomaly", "anomaly_kind", "anomaly_second"])
-        order = [("anomaly", "descending"), ("trajectory_id", "ascending")]
-        for rows in self._scan(found.column_names):
-            found = pa.concat_tables([found, rows.cast(found.schema)]).sort_by(order)[:top]
-        return found
+        """The highest by `score`: the model's `anomaly`, plus how far each strays from the ways that others take."""
+        found = pa.concat_tables(self._scan([*_IDS, "anomaly", "anomaly_kind", "anomaly_second"]))
+        version = self.lake.delta(TRAJECTORIES.name).version()
+        read = partial(scan, self.lake, TRAJECTORIES.name, [_IDS[0], *LAKE_POINT_COLUMNS], version=version)
+        ways = BeatenWays(map(observed_tracks, read()))
+        strays = (rows.select([0]).append_column("straying", [ways.straying(observed_tracks(rows))]) for rows in read())
+        found = found.join(pa.concat_tables(strays), _IDS[0], join_type="inner")
+        found = found.add_column(2, "score", pc.add(found["anomaly"], found["straying"]))
+        return found.sort_by([("score", "descending"), (_IDS[0], "ascending")])[:top]

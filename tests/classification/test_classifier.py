@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 from itertools import islice
 
@@ -8,7 +9,7 @@ import torch
 
 import worldtrace
 from tests.classification.journeys import N_PEOPLE, journey
-from tests.lake.test_docs import blocks
+from tests.lake.test_docs import blocks, commands
 from worldtrace.model.checkpoint import WEIGHTS_NAME, Checkpoint
 from worldtrace.model.classification.crops import crop_stream
 from worldtrace.model.classification.examples import read_examples
@@ -108,12 +109,11 @@ def test_mistakes_get_one_line(command, folder, line, message):
 
 
 def test_the_manual_runs(command, csv_of, folder):
-    for line in (line for block in blocks("classification.md", "sh") for line in block.splitlines()):
-        words, _, out = line.partition("#")[0].removeprefix("worldtrace ").partition(" > ")
-        if line.startswith("worldtrace") and not words.startswith(("ingest", "process")):  # the fixture has
-            printed = command(words + " --steps 2 --restart" * words.startswith("finetune"))
-            if out:
-                (folder / out.strip()).write_text(printed.out)
+    shutil.rmtree("modes")
+    for words in commands("classification.md"):
+        if words[0] not in ("ingest", "process"):  # the fixture has
+            printed = command(shlex.join(words) + " --steps 2" * (words[0] == "finetune"))
+            (folder / "own.csv").write_text(printed.out)
     made = journey("bus")
     for program in blocks("classification.md", "python"):
         exec(program, {"lon": made.lon, "lat": made.lat, "seconds": made.seconds})

@@ -1,3 +1,4 @@
+import shlex
 import shutil
 
 import numpy as np
@@ -5,10 +6,12 @@ import pytest
 
 import worldtrace
 from tests.classification.journeys import N_PEOPLE, journey
-from tests.lake.test_docs import blocks
+from tests.lake.test_docs import blocks, commands
 from worldtrace.model.checkpoint import WEIGHTS_NAME, Checkpoint
 from worldtrace.model.corpus import observed_tracks
 from worldtrace.model.embedding import search
+from worldtrace.model.embedding.anomaly import anomalies
+from worldtrace.model.embedding.neighbours import BeatenWays
 from worldtrace.pipelines.lake import Lake
 from worldtrace.schemas.tables import TABLES
 
@@ -45,9 +48,8 @@ def test_embeddings_follow_the_lake_and_the_model(command, rows, folder):
 def test_the_manual_runs_and_its_tables_hold_the_models_answers(command, csv_of, rows, monkeypatch):
     trajectories, model = rows("trajectories"), worldtrace.load_model()
     ids, tracks = trajectories["trajectory_id"].to_pylist(), observed_tracks(trajectories)
-    for line in (line for block in blocks("embeddings.md", "sh") for line in block.splitlines()):
-        if line.startswith("worldtrace"):
-            assert command(line.partition("#")[0].removeprefix("worldtrace ").replace("TRAJECTORY_ID", ids[0])).out
+    for words in commands("embeddings.md"):
+        assert command(shlex.join(words).replace("TRAJECTORY_ID", ids[0])).out
     made = journey("bus")
     for program in blocks("embeddings.md", "python"):
         exec(program, {"lon": made.lon, "lat": made.lat, "seconds": made.seconds})
@@ -65,8 +67,9 @@ def test_the_manual_runs_and_its_tables_hold_the_models_answers(command, csv_of,
     others = [row["trajectory_id"] for row in csv_of(f"similar {ids[0]} --lake lake --top 4")]
     assert others == found["trajectory_id"].to_pylist()[1:5]
     assert len(csv_of("similar track.gpx --lake lake --top 1000")) == N_TRAJECTORIES
-    [oddest] = csv_of("anomalies --lake lake --top 1")
-    assert oddest["trajectory_id"] == ids[np.argmax(rows("embeddings")["anomaly"])]
+    scores = anomalies(tracks, model.locate).score + BeatenWays([tracks]).straying(tracks)
+    oddest = [row["trajectory_id"] for row in csv_of("anomalies --lake lake --top 3")]
+    assert oddest == [ids[index] for index in np.argsort(-scores)[:3]]
     with pytest.raises(SystemExit, match=r"no trajectory 0{24} is embedded"):
         command(f"similar {'0' * 24} --lake lake")
 

@@ -6,6 +6,7 @@ from benchmarks.models.search import degraded, first_share
 from benchmarks.models.search_anomalies import block_detour, jump, with_faults
 from tests.classification.journeys import journey
 from worldtrace.model.embedding.anomaly import anomalies
+from worldtrace.model.embedding.neighbours import BeatenWays
 from worldtrace.model.tracks import Tracks
 from worldtrace.pipelines.geo import wrap_degrees
 from worldtrace.schemas.embeddings import ANOMALY_KINDS
@@ -43,6 +44,7 @@ def test_the_route_says_where_and_the_motion_does_not(model, tracks):
 
 def test_results_do_not_depend_on_the_batch(model, tracks):
     vectors, scores = model.embed_tracks(tracks), anomalies(tracks, model.locate).score
+    assert model.embed_tracks(Tracks.of([])).shape == (0, vectors.shape[1])
     for index in (0, 41, 99):
         np.testing.assert_allclose(model.embed(*tracks.track(index)), vectors[index], atol=1e-4)
         assert model.anomaly(*tracks.track(index)) == pytest.approx(scores[index], abs=1e-3)
@@ -63,9 +65,18 @@ def test_odd_tracks_get_finite_answers(model, lon, lat, seconds):
 
 @pytest.mark.parametrize(("fault", "kind"), [(jump, "jump"), (block_detour, "detour")])
 def test_faults_score_above_ordinary_driving_and_are_named(model, tracks, fault, kind):
-    plain, faulty = (anomalies(some, model.locate) for some in with_faults(tracks, fault, 100))
+    plain, faulty = (anomalies(some, model.locate) for some in (tracks, with_faults(tracks, fault, 100)[1]))
     assert plain.score.max() < min(1, np.quantile(faulty.score, 0.1))
     assert np.mean(faulty.kind == ANOMALY_KINDS.index(kind)) > 0.8
+
+
+def test_only_the_trip_that_leaves_the_others_way_strays(tracks):
+    usual = tracks.track(1)
+    same_way = Tracks.of([usual] * 5 + [block_detour(usual, np.random.default_rng(0))])
+    ways = BeatenWays([same_way, elsewhere := tracks.take(np.array([3]))])
+    *others, odd = ways.straying(same_way)
+    assert odd > 0.5 > 0.1 > max(others)
+    assert ways.straying(elsewhere) == 0
 
 
 def test_a_jump_is_timed(model, tracks):
