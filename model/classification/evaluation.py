@@ -66,7 +66,7 @@ def evaluate_classifier(
         note += f" {n_known:,} of the people or recordings scored were also trained on, which flatters the scores."
 
     guesses = {"unitraj": Classifier(network, classes, device).classify_tracks(asked.tracks).argmax(1)}
-    if len(taught):
+    if len(set(taught.targets)) > 1:
         schedule = replace(TRAINING, **{name: config["training"][name] for name in ("steps", "batch_size", "seed")})
         guesses |= {name: guess_by_baseline(name, taught, asked, schedule, device) for name in methods}
         guesses["commonest_class"] = np.full(len(asked), np.bincount(taught.targets).argmax())

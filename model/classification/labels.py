@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from worldtrace.pipelines import storage
@@ -44,7 +44,7 @@ def each_its_own(labels: Iterable[str]) -> Classes:
 def read_label_file(url: str) -> LabelFile:
     """Delimited text, with a header that names an id and the label."""
     try:
-        lines = storage.read_bytes(url).decode("utf-8-sig").splitlines()
+        lines = storage.read_bytes(url).decode("utf-8-sig").splitlines(keepends=True)
     except UnicodeDecodeError:
         raise UserError(f"{url} is not UTF-8 text: save it as CSV in UTF-8") from None
     for number, line in enumerate(lines[:20]):
@@ -59,7 +59,7 @@ def read_label_file(url: str) -> LabelFile:
     raise UserError(f"{url} needs a header with `label` and one of {', '.join(KEYS)}")
 
 
-def _rows(lines: list[str], separator: str) -> "csv._reader.Reader":
+def _rows(lines: list[str], separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t")
 
 

@@ -70,4 +70,4 @@ def _evaluate(args: argparse.Namespace) -> None:
     options = {"labels": args.labels, "version": args.version, "methods": args.baselines, "device": args.device}
     scores, note = evaluate_classifier(args.model, args.lake, args.split, **options)
     print(note, file=sys.stderr)
-    print(format_scores(scores, args.format))
+    print(format_scores(scores, args.format, decimals=3))
