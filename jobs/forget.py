@@ -12,12 +12,14 @@ from worldtrace.jobs.forgotten import forgotten_traces, key_of
 from worldtrace.jobs.lock import writer_lock
 from worldtrace.jobs.run import Run, open_run
 from worldtrace.jobs.tasks import copy_rows
+from worldtrace.jobs.visits import dated_traces, keep_only
 from worldtrace.pipelines import storage
 from worldtrace.pipelines.crawl.landing import Landing, landing_of
 from worldtrace.pipelines.lake import Lake
 from worldtrace.schemas.errors import UserError
 from worldtrace.schemas.ledger import FORGOTTEN
 from worldtrace.schemas.traces import TRACES
+from worldtrace.schemas.visits import PEOPLE, RECONSTRUCTIONS, VISITS
 
 
 def forget(
@@ -36,6 +38,8 @@ def forget(
         keys = named.union(found.select(key_of(F.lit("trace_id"), F.col("trace_id")))).distinct()
         run.execute(keys.join(run.published(FORGOTTEN), "key", "left_anti"), partial(copy_rows, FORGOTTEN.name))
         if run.counts["traces"]:
+            if run.published_files(PEOPLE):
+                _forget_days(run, found)
             run.counts["trajectories"] = run.drop_traces(found)["trajectories"]
             history.request_erasure(lake)
         run.after_publishing.append(partial(history.erase_if_requested, lake, run.lock))
@@ -49,6 +53,27 @@ def _check_letter_case(traces: DataFrame, owners: Collection[str]) -> None:
         for owner in set(owners) - known:
             if spellings := sorted(name for name in known if name.lower() == owner.lower()):
                 raise UserError(f"no trace has the owner {owner!r}; did you mean {spellings[0]!r}?")
+
+
+def _forget_days(run: Run, found: DataFrame) -> None:
+    """A trace shapes its person's anchors and every inference about them, so all their days go."""
+    traces = dated_traces(run).select("person_id", "trace_id")
+    remaining = run.cache(traces.join(found, "trace_id", "left_anti").select("person_id").distinct())
+    untouched = run.cache(remaining.join(traces.join(found, "trace_id", "left_semi"), "person_id", "left_anti"))
+    if run.published_files(RECONSTRUCTIONS):
+        # Someone else's day may have been filled with a place that only the forgotten had been to.
+        rows, days = run.published(RECONSTRUCTIONS), run.published(VISITS).join(untouched, "person_id", "left_semi")
+        visited = days.selectExpr("explode(concat(place_id, array(primary_place_id, secondary_place_id))) AS place")
+        named = rows.selectExpr("person_id", "date", "explode(top_place_id) AS place")
+        telling = named.join(visited, "place", "left_anti").select("person_id", "date")
+        telling = telling.union(rows.join(untouched, "person_id", "left_anti").select("person_id", "date"))
+        run.drop_rows(RECONSTRUCTIONS, rows.join(telling, ["person_id", "date"], "left_semi"))
+    # Those with other traces keep their row of `people`, under a key that makes `visits` build their days again.
+    due = run.published(PEOPLE).join(remaining, "person_id", "left_semi").join(untouched, "person_id", "left_anti")
+    run.execute(due.withColumn("source_key", F.lit(0)), partial(copy_rows, PEOPLE.name))
+    run.counts["people_to_rebuild"] = due.count()
+    keep_only(run, PEOPLE, untouched)
+    run.counts["days"] = keep_only(run, VISITS, untouched)
 
 
 def _forget_originals(

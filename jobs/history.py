@@ -4,6 +4,7 @@ from worldtrace.jobs.lock import Lock
 from worldtrace.pipelines import storage
 from worldtrace.pipelines.lake import Lake
 from worldtrace.schemas.tables import TABLES, TABLES_OF_TRACES
+from worldtrace.schemas.visits import TABLES_OF_PEOPLE
 
 _ERASURE_REQUEST = "_erase"
 
@@ -24,10 +25,10 @@ def request_erasure(lake: Lake) -> None:
 
 
 def erase_if_requested(lake: Lake, lock: Lock) -> None:
-    """Leave only the present of each table that holds traces."""
+    """Leave only the present of each table that holds traces or people."""
     if not storage.exists(f"{lake.url}/{_ERASURE_REQUEST}"):
         return
-    for table in TABLES_OF_TRACES:
+    for table in (*TABLES_OF_TRACES, *TABLES_OF_PEOPLE):
         url, snapshot = lake.table_url(table.name), lake.snapshot(table.name)
         current = {file.name for file in snapshot.files}
         old = [info.base_name for info in storage.list_files(url) if info.base_name not in current]

@@ -5,6 +5,7 @@ import re
 
 from worldtrace.commands import options
 from worldtrace.schemas.errors import UserError
+from worldtrace.schemas.traces import ID_PATTERN
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +26,9 @@ def run(args: argparse.Namespace) -> None:
     from worldtrace.pipelines import storage
 
     osm_ids = [f"osm:{number}" for number in args.osm_id]
-    values = {"trace_id": args.trace, "owner": args.owner, "person_id": args.person, "source_id": osm_ids}
+    # In `visits`, a trace that names nobody is a person.
+    traces = [*args.trace, *(person for person in args.person if re.fullmatch(ID_PATTERN, person))]
+    values = {"trace_id": traces, "owner": args.owner, "person_id": args.person, "source_id": osm_ids}
     if not any(values.values()):
         raise UserError("say what to forget: --trace, --owner, --person or --osm-id")
     for landing in args.landing:
@@ -38,11 +41,15 @@ def run(args: argparse.Namespace) -> None:
         f"forgot        {counts['traces']:,} traces, {counts['trajectories']:,} trajectories, "
         f"{counts['originals']:,} crawled originals; none can be ingested again"
     )
+    if counts["days"]:
+        print(f"              {counts['days']:,} days of visits, and what was reconstructed from them")
+    if counts["people_to_rebuild"]:
+        print(f"{counts['people_to_rebuild']:,} people have other traces: `worldtrace visits` builds their days again.")
     if counts["traces"]:
-        print("Your own source files, and exports and reports made earlier, still hold them.")
+        print("Your own source files, and exports, reports and models made earlier, still hold them.")
 
 
 def _trace_id(text: str) -> str:
-    if not re.fullmatch("[0-9a-f]{24}", text.lower()):
+    if not re.fullmatch(ID_PATTERN, text.lower()):
         raise argparse.ArgumentTypeError(f"a trace_id has 24 hex digits, unlike {text!r}")
     return text.lower()
