@@ -50,7 +50,7 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="a folder for the run")
     run, about = Checkpoint(parser.parse_args().work), {"data": {"source": "simulated towns"}}
     finetune_visits(
-        Days(simulated_visits()), run, PRESETS["default"], runtime=Runtime(restart=True), about=about, steps=2000
+        Days(simulated_visits()), run, PRESETS["default"], runtime=Runtime(restart=True), about=about, steps=1800
     )
     for name in (CONFIG_NAME, WEIGHTS_NAME):
         Checkpoint(BUNDLED).write(name, Path(run.url, name).read_bytes())

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from worldtrace.model.visits.candidates import DATE, DEMOGRAPHICS, gather_evidence
+from worldtrace.model.visits.candidates import gather_evidence
 from worldtrace.model.visits.days import N_AGES
 from worldtrace.model.visits.history import History
 from worldtrace.model.visits.questions import Questions
+from worldtrace.model.visits.tallies import DATE, DEMOGRAPHICS
 from worldtrace.pipelines.geo import east_north_m
 
 
@@ -39,7 +40,7 @@ class Batch(NamedTuple):
 
 
 def make_batch(
-    history: History, questions: Questions, uses: np.ndarray, n_candidates: int, centre: tuple[float, float] | None
+    history: History, questions: Questions, uses: np.ndarray, n_candidates: int, centre: list[float] | None
 ) -> Batch:
     """`uses` has a row of `CONTEXTS` for each day. With no centre, a day's origin is an anchor or its first visit."""
     days, seen, asked = questions

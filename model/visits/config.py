@@ -28,9 +28,9 @@ class Preset:
 
 PRESETS = {
     "default": Preset(
-        NetworkConfig(n_candidates=32, width=48, heads=2, blocks=2, dropout=0.1, space_scales=8, space_width=32),
-        TrainingConfig(steps=2000, batch_size=768, learning_rate=4e-3, weight_decay=0.1, validate_every=100),
-        epochs=40,
+        NetworkConfig(n_candidates=24, width=48, heads=2, blocks=2, dropout=0.1, space_scales=8, space_width=32),
+        TrainingConfig(steps=2000, batch_size=768, learning_rate=3e-3, weight_decay=0.1, validate_every=200),
+        epochs=30,
     ),
     "paper": Preset(
         NetworkConfig(n_candidates=0, width=64, heads=4, blocks=2, dropout=0.1, space_scales=32, space_width=512),

@@ -74,7 +74,7 @@ def calibration_error(answers: Answers, truth: np.ndarray) -> float:
 
 
 def _scores(is_right: np.ndarray, differs: np.ndarray, groups: np.ndarray) -> dict[str, float]:
-    within = {name: is_right[:, :n].any(1) for name, n in (("accuracy", 1), ("top3", 3), ("top5", 5))}
+    within = {name: is_right[:, :n].max(1) for name, n in (("accuracy", 1), ("top3", 3), ("top5", 5))}
     scores = with_interval("accuracy", within["accuracy"].astype(float), groups)
     scores |= {name: float(hits.mean()) for name, hits in within.items()}
     return scores | {f"differing_{name}": float(hits[differs].mean()) for name, hits in within.items() if differs.any()}

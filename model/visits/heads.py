@@ -16,7 +16,7 @@ from worldtrace.pipelines.hashing import content_key
 
 _NEVER = -1e4
 _SAMPLED_PLACES = 2048
-_HIDDEN_WIDTH, _LAST_WIDTH = 64, 32
+_HIDDEN_WIDTH, _LAST_WIDTH = 48, 32
 
 
 class Guess(NamedTuple):
@@ -53,7 +53,7 @@ class CandidateHead(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.evidence = nn.Linear(N_LOGGED + N_PLAIN, _HIDDEN_WIDTH)
+        self.logged, self.plain = (nn.Linear(n, _HIDDEN_WIDTH, bias=False) for n in (N_LOGGED, N_PLAIN))
         self.situation = nn.Linear(width, _HIDDEN_WIDTH + _LAST_WIDTH)
         self.deeper = nn.Linear(_HIDDEN_WIDTH, _LAST_WIDTH)
         self.elsewhere = nn.Sequential(nn.Linear(width + _LAST_WIDTH + 1, 16), nn.GELU(), nn.Linear(16, 1))
@@ -61,8 +61,8 @@ class CandidateHead(nn.Module):
 
     def forward(self, asked: Tensor, batch: Batch) -> Guess:
         shift, gate = self.situation(asked)[:, None].split([_HIDDEN_WIDTH, _LAST_WIDTH], -1)
-        hidden = functional.silu(self.evidence(torch.cat([batch.logged / 2, batch.plain * 2], -1)) + shift)
-        hidden = functional.silu(self.deeper(hidden)).float()
+        hidden = torch.add(self.plain(batch.plain), self.logged(batch.logged), alpha=0.4).add_(shift)
+        hidden = functional.silu(self.deeper(functional.silu(hidden))).float()
         logits = batch.logged[..., 0] + (hidden * (self.score + 0.2 * gate)).sum(-1)
         logits = logits.masked_fill(batch.candidates < 0, _NEVER)
         likely = (logits.softmax(1)[..., None].detach() * hidden).sum(1)
@@ -97,11 +97,11 @@ class VocabularyHead(nn.Module):
     places: Tensor  # of each word, in the days at hand, or -1
     words: Tensor  # of each of their places, and last of no place; -1 if it is not in the vocabulary
 
-    def __init__(self, vocabulary: Vocabulary, width: int) -> None:
+    def __init__(self, vocabulary: Vocabulary, width: int, spread: float = 0.05) -> None:
         super().__init__()
         self.register_buffer("keys", vocabulary.keys)
         self.register_buffer("centre", vocabulary.centre)
-        self.vectors = nn.Parameter(0.05 * torch.randn(len(vocabulary.keys), width))
+        self.vectors = nn.Parameter(spread * torch.randn(len(vocabulary.keys), width))
 
     def meet(self, days: Days) -> None:
         """Find the vocabulary's places among those of the days. One that is gone is never named."""
@@ -114,7 +114,8 @@ class VocabularyHead(nn.Module):
         self.register_buffer("words", functional.pad(words.where(is_known, -1), (0, 1), value=-1), persistent=False)
 
     def forward(self, asked: Tensor, batch: Batch) -> Guess:
-        vectors, places, n_words = self.vectors, self.places, len(self.keys)
+        vectors: Tensor = self.vectors
+        places, n_words = self.places, len(self.keys)
         offsets = torch.where(places < 0, _NEVER, 0.0)
         if self.training and n_words > 2 * _SAMPLED_PLACES:
             is_answer = torch.zeros_like(places, dtype=torch.bool).index_fill_(0, self.words[batch.answer], True)

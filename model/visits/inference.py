@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,14 +49,18 @@ class VisitModel(NamedTuple):
     def batches(self, history: History, questions: Questions) -> Iterator[Batch]:
         return (self.batch(history, part) for part in questions.in_parts(_ASKED_AT_A_TIME))
 
-    @torch.inference_mode()
-    def answer(self, history: History, questions: Questions, n_places: int) -> Answers:
-        network, parts = self.network.eval(), [(np.empty((0, n_places), np.int64), np.empty((0, n_places)))]
-        for batch in self.batches(history, questions):
-            guess = network(hardware.to_device(batch, network.calibration.device)).calibrated(*network.calibration)
-            places, chances = guess.top(n_places)
-            parts.append((places.cpu().numpy(), chances.cpu().numpy()))
-        return Answers(*map(np.concatenate, zip(*parts, strict=True)))
+    def answer(self, history: History, questions: Questions, n_places: int, n_threads: int = 1) -> Answers:
+        network = self.network.eval()
+
+        @torch.inference_mode()
+        def answer_part(part: Questions) -> list[np.ndarray]:
+            guess = network(hardware.to_device(self.batch(history, part), network.calibration.device))
+            return [values.cpu().numpy() for values in guess.calibrated(*network.calibration).top(n_places)]
+
+        nothing = np.empty((0, n_places), np.int64), np.empty((0, n_places))
+        with ThreadPoolExecutor(n_threads) as threads:
+            parts = threads.map(answer_part, questions.in_parts(_ASKED_AT_A_TIME))
+            return Answers(*map(np.concatenate, zip(nothing, *parts, strict=True)))
 
 
 def load_visit_model(location: str | os.PathLike[str] | None = None, device: str | None = None) -> VisitModel:

@@ -30,6 +30,7 @@ class Request:
     times: Sequence[time] = ()  # on each day
     moments: Sequence[datetime] = ()  # instead of dates and times
     n_places: int = 5
+    n_threads: int = 1
 
 
 class Reconstruction:
@@ -75,7 +76,7 @@ class Reconstruction:
         is_asked = observed < 0
         asked = Sightings.of(np.bincount(index, minlength=len(chosen)), minute, observed).where(is_asked)
         questions = Questions(chosen, days.observed.take(chosen), asked).take(np.flatnonzero(asked.counts))
-        answers = self._model.answer(history, questions, self._request.n_places)
+        answers = self._model.answer(history, questions, self._request.n_places, self._request.n_threads)
         places = np.full((len(index), answers.places.shape[1]), -1)
         chances = np.zeros(places.shape)
         places[:, 0], chances[:, 0] = observed, 1
@@ -115,12 +116,12 @@ def _with_blank_days(visits: pa.Table, people: Sequence[str], dates: Sequence[in
     """A day with no visit takes its country and the rest from the person's nearest day."""
     own = visits.filter(pc.is_in(visits["person_id"], pa.array(people))) if people else visits
     person = own["person_id"].combine_chunks().dictionary_encode().indices.to_numpy()
-    nothing = {column.name: [] for column in VISITS.columns if column.per_point} | {"n_points": 0}
+    nothing: dict[str, object] = {column.name: [] for column in VISITS.columns if column.per_point}
     blanks = []
     for day in dates:
         away = np.abs(own["date"].cast(pa.int32()).to_numpy() - day)
         order = np.lexsort((away, person))
         nearest = order[np.unique(person[order], return_index=True)[1]]
         for row in own.take(nearest[away[nearest] > 0]).to_pylist():
-            blanks.append(row | nothing | {"date": day, "day_type": day_type(row["country"], day)})
+            blanks.append(row | nothing | {"date": day, "n_points": 0, "day_type": day_type(row["country"], day)})
     return pa.concat_tables([visits, pa.Table.from_pylist(blanks, VISITS.arrow)])

@@ -6,7 +6,6 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
 from worldtrace.model.config import TrainingConfig
 from worldtrace.model.training import Runtime, Stepper
@@ -22,9 +21,9 @@ from worldtrace.model.visits.training import sized_training, training_stream
 
 CELLS = {"rnn": nn.RNN, "lstm": nn.LSTM}
 _PRESET = Preset(
-    replace(PRESETS["paper"].network, dropout=0.2, space_scales=16, space_width=64),
-    TrainingConfig(steps=2000, batch_size=768, learning_rate=1e-2, weight_decay=0.1, muon=False, validate_every=200),
-    epochs=100,
+    replace(PRESETS["paper"].network, dropout=0.15, space_scales=16, space_width=64),
+    TrainingConfig(steps=1500, batch_size=768, learning_rate=1e-2, weight_decay=0.1, muon=False, validate_every=200),
+    epochs=50,
 )
 _PATIENCE = 3
 
@@ -37,9 +36,9 @@ class Recurrent(nn.Module):
     def __init__(self, cell: str, vocabulary: Vocabulary, n_people: int) -> None:
         super().__init__()
         self.config, width = _PRESET.network, _PRESET.network.width
-        self.tokenizer, self.head = Tokenizer(self.config, is_paper=False), VocabularyHead(vocabulary, width)
+        self.tokenizer, self.head = Tokenizer(self.config, is_paper=False), VocabularyHead(vocabulary, width, 1.0)
         self.people = nn.Embedding.from_pretrained(0.05 * torch.randn(n_people, width), freeze=False)
-        self.cell = CELLS[cell](width, width, bidirectional=True)
+        self.directions = nn.ModuleList(CELLS[cell](width, width) for _ in range(2))
         self.merge, self.dropout = nn.Linear(2 * width, width), nn.Dropout(self.config.dropout)
         self.register_buffer("calibration", torch.tensor([1.0, 0.0]))
 
@@ -50,12 +49,15 @@ class Recurrent(nn.Module):
         day, minute = torch.cat([batch.seen_day, batch.asked_day]), torch.cat([batch.seen_minute, batch.asked_minute])
         tokens = self.dropout(torch.cat([seen, asked]) + (context.mean(1) + person)[day])
 
-        order, lengths = (day * 1440 + minute).argsort(), day.bincount()
-        steps = (lengths.cumsum(0) - lengths) + torch.arange(int(lengths.max()), device=day.device)[:, None]
-        packed = pack_padded_sequence(order[steps.clamp(max=len(day) - 1)], lengths.cpu(), enforce_sorted=False)
-        states = self.cell(PackedSequence(tokens.index_select(0, packed.data), packed.batch_sizes))[0].data
-        states = states.index_select(0, packed.data.argsort()[len(seen) :])
-        return self.head(self.merge(self.dropout(states)) + person[batch.asked_day], batch)
+        # Each direction is padded at its end: on a CPU that is several times quicker than packed sequences.
+        lengths, states = day.bincount(), []
+        step = (day * 1440 + minute).argsort().argsort() - (lengths.cumsum(0) - lengths)[day]
+        for direction, own_step in zip(self.directions, (step, lengths[day] - 1 - step), strict=True):
+            cell = own_step * len(lengths) + day
+            padded = tokens.new_zeros(int(lengths.max()) * len(lengths), tokens.shape[1]).index_copy_(0, cell, tokens)
+            outputs = direction(padded.unflatten(0, (-1, len(lengths))))[0]
+            states.append(outputs.flatten(0, 1).index_select(0, cell[len(seen) :]))
+        return self.head(self.merge(self.dropout(torch.cat(states, 1))) + person[batch.asked_day], batch)
 
 
 def trained_recurrent(cell: str, days: Days, history: History, validation: Questions, device: str | None) -> VisitModel:

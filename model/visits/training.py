@@ -73,13 +73,13 @@ def sized_training(history: History, preset: Preset, epochs: float | None = None
     """A step takes about the same number of visits, however many a day has, and small sets take fewer steps."""
     n_days = int(np.count_nonzero(history.known.counts))
     batch_size = min(math.ceil(preset.training.batch_size * n_days / len(history.known.place)), n_days)
-    config = replace(preset.training, **{"batch_size": batch_size} | changes)
+    config = replace(replace(preset.training, batch_size=batch_size), **changes)
     steps = steps_for_epochs(preset.epochs if epochs is None else epochs, n_days, config)
     if epochs is None:
         steps = min(max(steps, _LEAST_STEPS), preset.training.steps)
-    return replace(
-        config, **{"steps": steps, "validate_every": min(config.validate_every, math.ceil(steps / 10))} | changes
-    )
+    steps = changes.get("steps", steps)
+    validate_every = changes.get("validate_every", min(config.validate_every, math.ceil(steps / 5)))
+    return replace(config, steps=steps, validate_every=validate_every)
 
 
 def training_stream(

@@ -86,7 +86,7 @@ def _anchors(visits: list[Visit], facts: dict[str, Any], settings: VisitSettings
     lon, lat = np.array([(visits[index].lon, visits[index].lat) for index in first]).T
     weights = anchor_weights(ranges(first_slot, n_slots), is_weekday.repeat(n_slots))
     columns: dict[str, Any] = {}
-    other = np.nan, np.nan
+    other: tuple[Any, Any] = np.nan, np.nan
     for name, weight in zip(ANCHORS, weights, strict=True):
         place_id, position = None, (facts.get(f"{name}_lon"), facts.get(f"{name}_lat"))
         if is_known := position[0] is not None:

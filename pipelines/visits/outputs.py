@@ -47,10 +47,10 @@ def draw_day(rows: pa.Table, path: Path) -> None:
     times = rows.to_pylist()
     weights: dict[tuple[str, float, float], np.ndarray] = {}
     for index, row in enumerate(times):
-        for *place, chance in zip(
+        for place_id, lon, lat, chance in zip(
             *(row[f"top_{name}"] for name in ("place_id", "lon", "lat", "probability")), strict=True
         ):
-            weights.setdefault(tuple(place), np.zeros(len(times)))[index] = chance
+            weights.setdefault((place_id, lon, lat), np.zeros(len(times)))[index] = chance
     places = sorted(weights, key=lambda place: (weights[place].max() < 1, -weights[place].sum()))
     n_observed = sum(weights[place].max() == 1 for place in places)
     places = places[: max(n_observed + 3, _PLACES_DRAWN)]

@@ -28,7 +28,7 @@ def add_corpus(parser: argparse.ArgumentParser, split: str) -> None:
     parser.add_argument(
         "--lake", "--shards", required=True, help="a lake, or a folder of exported shards; local or s3a://"
     )
-    parser.add_argument("--version", type=int, help="of the trajectories table (default: the latest)")
+    parser.add_argument("--version", type=int, help="of the table that is read (default: the latest)")
     parser.add_argument("--split", default=split, help="train, validation, test or all (default: %(default)s)")
 
 

@@ -88,7 +88,7 @@ def _write_file(filled: "Reconstruction", path: Path) -> None:
     else:
         with path.open("wb") as stream:
             (outputs.write_csv if suffix == ".csv" else outputs.write_parquet)(filled.rows(), stream)
-    print(f"{path} holds {len(filled.days):,} days. It is as private as the lake, and `forget` does not reach it")
+    print(f"wrote {path}. It is as private as the lake, and `forget` does not reach it")
 
 
 def _date(text: str) -> date:
