@@ -60,8 +60,7 @@ def examples(model: Model, roads: RoadNetwork, tracks: Tracks, plan: tuple, rng:
                 cases.hidden.where(rng.random(len(cases.hidden.lon)) < kept_share),
                 Routes(roads, cases.visible),
             )
-            times = hidden.seconds, hidden.offsets
-            for indices, before, gaps in ask(model, routes, *times, *model.locate(cases.visible, *times)):
+            for indices, before, gaps in ask(model, routes, hidden.seconds, hidden.offsets):
                 place = routes.to_plane(hidden.lon[indices], hidden.lat[indices], routes.owners[before])
                 yield gaps._replace(
                     target=torch.view_as_real(torch.from_numpy(place - routes.fix_place[before])).float()

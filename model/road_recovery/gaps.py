@@ -57,6 +57,15 @@ def _tensor(values: np.ndarray) -> Tensor:
     return torch.from_numpy(pairs.astype(np.float32))
 
 
+def _nearest_share(lines: np.ndarray, places: np.ndarray, astray_m: np.ndarray) -> np.ndarray:
+    """Where each line passes nearest to its place. Where it doubles back, `astray_m` tells the two ways apart."""
+    rows = np.arange(len(lines))
+    node = (abs(lines - places[:, None]) + 0.05 * astray_m).argmin(1).clip(1, _LINE_POINTS - 2)
+    step = (lines[rows, node + 1] - lines[rows, node - 1]) / 2
+    beyond = ((places - lines[rows, node]) * step.conj()).real / (abs(step) ** 2 + 1e-4)
+    return (node + beyond.clip(-1, 1)) / (_LINE_POINTS - 1)
+
+
 def straight_answers_m(model: "Model", routes: Routes, at: np.ndarray, before: np.ndarray) -> np.ndarray:
     """Where on its route the model puts each time, when it is shown the route laid out along the equator."""
     stretch = routes.stretch_of(before)
@@ -84,15 +93,12 @@ class GapDescriber:
         offsets = routes.fix_place[ends] - origin[:, None] - line[:, [0, -1]]
         free_place = free_place - origin[gap]
         straight_share = np.clip((straight_m - start_m[gap]) / np.maximum(length_m, 1)[gap], 0, 1)
-        # Where a route doubles back, the straight answer tells the way out from the way back.
-        astray_m = abs(line_m[gap] - straight_m[:, None])
-        nearest = (abs(line[gap] - free_place[:, None]) + 0.05 * astray_m).argmin(1)
-        return Gaps(
-            *map(_tensor, (self._gap_features(first, line, offsets), self._cell_features(line_m), line, offsets)),
-            *map(_tensor, (duration_s, length_m)),
-            torch.from_numpy(gap),
-            *map(_tensor, ((at - seconds[before]) / duration_s[gap], free_place, nearest / (_LINE_POINTS - 1))),
-            *map(_tensor, (straight_share, np.zeros_like(free_place))),
+        free_share = _nearest_share(line[gap], free_place, abs(line_m[gap] - straight_m[:, None]))
+        time_share = (at - seconds[before]) / duration_s[gap]
+        by_gap = self._gap_features(first, line, offsets), self._cell_features(line_m), line, offsets
+        by_time = time_share, free_place, free_share, straight_share, np.zeros_like(free_place)
+        return Gaps._make(
+            [*map(_tensor, (*by_gap, duration_s, length_m)), torch.from_numpy(gap), *map(_tensor, by_time)]
         )
 
     @cached_property

@@ -49,8 +49,8 @@ class RoadNet(nn.Module):
         for weight in (*self.pace.parameters(), *self.choose[-1].parameters()):
             nn.init.zeros_(weight)
 
-    def forward(self, gaps: Gaps) -> Tensor:
-        """The place at each time."""
+    def forward(self, gaps: Gaps) -> tuple[Tensor, Tensor]:
+        """The place at each time, and the share of the route that is behind it."""
         about = self.read_gap(gaps.features)
         cells = self.read_cell(gaps.cells) + about[:, None]
         for block in self.blocks:
@@ -88,7 +88,7 @@ class RoadNet(nn.Module):
         lane_m = ((choice[:, 8:10] + nearness) * (gaps.end_offsets[gap] * end_lefts).sum(-1)).sum(1, keepdim=True)
         beside = drift + lane_m * _left(gaps.line, gap, share.detach())
         trust = (choice[:, 7] + 1.5).sigmoid() * -(-2 * reach_s).expm1()
-        return torch.lerp(gaps.free_place, on_road + beside, trust[:, None])
+        return torch.lerp(gaps.free_place, on_road + beside, trust[:, None]), share
 
     @staticmethod
     def _misses_m(gaps: Gaps, paced: Tensor) -> Tensor:
@@ -99,4 +99,4 @@ class RoadNet(nn.Module):
 
 def road_loss(network: nn.Module, gaps: Gaps) -> Tensor:
     """The mean distance, with long gaps counting less for each metre."""
-    return (_length(network(gaps) - gaps.target) / (2 + gaps.duration_s[gaps.gap] / 3)).mean()
+    return (_length(network(gaps)[0] - gaps.target) / (2 + gaps.duration_s[gaps.gap] / 3)).mean()

@@ -8,6 +8,7 @@ from tests.model.test_track_files import printed, write_gpx
 from worldtrace.cli import main
 from worldtrace.model.road_recovery.locate import OnRoads
 from worldtrace.model.tracks import Tracks, offsets_of
+from worldtrace.pipelines.cleaning.pieces import step_lengths_m
 from worldtrace.pipelines.geo import distance_m
 from worldtrace.pipelines.simulation.town import degrees_at, write_osm
 from worldtrace.schemas.errors import UserError
@@ -59,6 +60,12 @@ def test_an_answer_does_not_depend_on_what_else_is_asked(drives, model, town_roa
     together = OnRoads(model, town_roads).locate(Tracks.of(tracks), np.tile(at, 6), offsets_of([4] * 6))
     apart = np.hstack([model.recover(*track, at=[second], roads=town_roads) for track in tracks for second in at])
     assert distance_m(*together, *apart).max() < 0.05
+
+
+def test_long_gaps_are_filled_without_jumps(drives, model, town_roads):
+    for lon, lat, seconds in drives[1:60:3]:
+        found = model.recover(lon[::90], lat[::90], seconds[::90], at=np.arange(seconds[::90][-1]), roads=town_roads)
+        assert step_lengths_m(*found).max() < 1.5 * step_lengths_m(lon, lat).max()
 
 
 def test_a_parked_car_stays_put(drives, model, town_roads):
