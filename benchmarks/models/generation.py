@@ -23,6 +23,7 @@ from worldtrace.model.inference import load_network
 
 CENTRES = {"porto": (-8.69, 41.135, -8.56, 41.19)}  # the city itself, without the few trips to the airport and beyond
 _NEVER_TRAINED_ON = ("columbus",)
+_SCORED_KM = {"porto": 5_000, "chicago": 5_000, "columbus": 600}
 _BUNDLED_COPIES = {"kubicka": 2, "chicago": 1, "porto": 1}
 
 
@@ -60,7 +61,7 @@ def bundle(work: Path) -> None:
 
 
 def report(work: Path, city: str, generators: dict[str, Path | None], split: str) -> None:
-    trips, rows = sample_trips(Corpus(write_lake(work / city, {city: 1}), split), 5_000), {}
+    trips, rows = sample_trips(Corpus(write_lake(work / city, {city: 1}), split), _SCORED_KM[city]), {}
     for label, path in generators.items():
         tracks = crowds_of(load_generator(path), trips)
         scores, in_centre = score(tracks), score(tracks, CENTRES.get(city))
@@ -80,19 +81,20 @@ def main() -> None:
     parser.add_argument("--split", choices=("validation", "test"), default="test")
     parser.add_argument("--bundle", action="store_true")
     args = parser.parse_args()
-    if args.bundle:
-        return bundle(args.work)
     work = args.work
+    if args.bundle:
+        return bundle(work)
     porto, chicago = (write_lake(work / city, {city: 1}) for city in ("porto", "chicago"))
     finetune_generation(porto, work / "run-porto")
     finetune_generation(porto, work / "run-blind", blind_encoder(work / "blind"))
     finetune_generation(chicago, work / "run-chicago")
-    usual = {"trained on Porto": work / "run-porto", "the same without UniTraj": work / "run-blind", "bundled": None}
+    on_porto = {"trained on Porto": work / "run-porto"}
+    compared = on_porto | {"the same without UniTraj": work / "run-blind", "bundled": None}
     print("| Scored on | Method | Density | Density in the centre | Speed | Step | Acceleration |")
     print("|---|---" + "|--:" * 5 + "|")
-    report(work, "porto", usual, args.split)
-    report(work, "chicago", {"trained on Chicago": work / "run-chicago"} | usual, args.split)
-    report(work, "columbus", usual, "test")
+    report(work, "porto", compared, args.split)
+    report(work, "chicago", {"trained on Chicago": work / "run-chicago"} | on_porto, args.split)
+    report(work, "columbus", compared, "test")
 
 
 if __name__ == "__main__":

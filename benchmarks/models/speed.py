@@ -119,7 +119,7 @@ def inference(lake: Path) -> None:
     lon, lat, seconds = shown.track(0)
     calls = {
         "recover, many tracks: {:,.0f} points/s": (lambda: model.locate(shown, *asked[2:]), len(asked.lon), 1),
-        "embed, many tracks: {:,.0f} points/s": (lambda: model.embed_tracks(tracks), len(tracks.lon), 1),
+        "encode, many tracks: {:,.0f} points/s": (lambda: model.encode_tracks(tracks), len(tracks.lon), 1),
         "predict, one track: {:,.0f} calls/s": (lambda: model.predict(lon, lat, seconds, seconds[-1] + 3), 1, 200),
     }
     model.recover(lon, lat, seconds, at=[1])

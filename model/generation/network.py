@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from worldtrace.model.batches import make_batch
 from worldtrace.model.config import NetworkConfig
-from worldtrace.model.generation.places import N_PLACE_FEATURES, Places
+from worldtrace.model.generation.places import N_PLACE_FEATURES, NO_PLACES, Places
 from worldtrace.model.generation.routes import Route
 from worldtrace.model.hardware import to_device
 from worldtrace.model.layers import NeighbourBlock
@@ -118,12 +118,10 @@ class Denoiser(nn.Module):
 
     def describe(self, routes: list[Route], own_places: list[Places] | None = None) -> list[list[np.ndarray]]:
         """For each route, its encoding, shape and places."""
-        places = self.places
+        places, owns = self.places, own_places or [NO_PLACES] * len(routes)
         return [
             [encoding, _shape(route).astype(np.float16), places.features(route, own).astype(np.float16)]
-            for route, encoding, own in zip(
-                routes, self.encode(routes), own_places or [None] * len(routes), strict=True
-            )
+            for route, encoding, own in zip(routes, self.encode(routes), owns, strict=True)
         ]
 
     def condition(self, batch: Noisy) -> Tensor:

@@ -55,10 +55,10 @@ class Places(NamedTuple):
         index = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         return self.totals[index] * (self.keys[index] == keys)[..., None]
 
-    def features(self, route: Route, without: "Places | None" = None) -> np.ndarray:
+    def features(self, route: Route, without: "Places") -> np.ndarray:
         """For each cell; zero where nothing is known. A training trip is described `without` its own part."""
         keys = _keys(route)
-        totals = self._at(keys) - (without._at(keys) if without else 0)
+        totals = self._at(keys) - without._at(keys)
         n_trips = totals[..., :1].round()
         return np.where(n_trips >= _MIN_TRIPS, totals / (abs(n_trips) + 3), 0).reshape(len(keys), -1)
 

@@ -103,7 +103,7 @@ def file_routes(path: str | os.PathLike[str], options: SourceOptions) -> list[Ro
     except (ValueError, TypeError, LookupError):
         raise UserError(f"{path} has a line whose points are not pairs of numbers") from None
     if not all((abs(lon) <= 180).all() and (abs(lat) <= 90).all() for lon, lat, _ in lines):
-        raise UserError(f"{path} has a line that is not in degrees: is it projected, or are lon and lat swapped?")
+        raise UserError(f"{path} has a point that is not in degrees: is it missing or projected, or lat before lon?")
     made = [make_route(*line) for line in lines or _recorded_lines(path, options)]
     return require_routes([each[0] for each in made if each], path)
 
