@@ -22,6 +22,7 @@ from worldtrace.model.hardware import rank_and_count
 from worldtrace.model.inference import load_network
 from worldtrace.model.pretraining import Location, parent_checkpoint, pinned_corpus, steps_for_epochs
 from worldtrace.model.training import Progress, Runtime, Task, train
+from worldtrace.pipelines.cleaning.pieces import step_lengths_m
 
 _DEFAULTS = TrainingConfig(steps=2_000, batch_size=32, learning_rate=4e-3, weight_decay=0.1, validate_every=200)
 _TRAINING_KM, _VALIDATION_KM = 40_000, 4_000  # a larger lake is sampled
@@ -83,7 +84,9 @@ def finetune_generation(
     torch.manual_seed(config.seed)
     network = Denoiser(unitraj.config, len(places.keys))
     network.unitraj.load_state_dict(unitraj.state_dict(), strict=False)  # it has no decoder
-    network.quantiles, network.place_keys, network.place_totals = map(torch.from_numpy, (quantiles, *places))
+    network.quantiles, network.place_keys, network.place_totals = map(
+        torch.from_numpy, (_without_jumps(quantiles, trips), *places)
+    )
     crops = _Crops(network.describe([trip.route for trip in trips], own_places), scores, config.batch_size)
     config = replace(config, steps=steps_for_epochs(epochs, crops.crops_per_trip.sum(), config))
     validation = _validation_batches(network, corpus, quantiles, config.batch_size)
@@ -99,6 +102,13 @@ def finetune_generation(
     }
     task = Task(network, denoising_loss, partial(crops.stream, config.seed), validation, description)
     return train(task, config, runtime, Checkpoint(out))
+
+
+def _without_jumps(quantiles: np.ndarray, trips: list[Trip]) -> np.ndarray:
+    """Where a match jumps ahead, a cell seems to be passed at any speed. Trips must keep to what the fixes show."""
+    speeds_mps = [step_lengths_m(lon, lat) / np.diff(seconds) for lon, lat, seconds in (trip.track for trip in trips)]
+    top_mps = max(np.quantile(np.concatenate(speeds_mps), 0.998), 0.1)
+    return np.maximum(quantiles, [[-np.log(top_mps)], [-np.inf]])
 
 
 def _summary(trips: list[Trip]) -> str:
