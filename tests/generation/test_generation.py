@@ -1,6 +1,4 @@
 import json
-import re
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +8,7 @@ import shapely
 import worldtrace
 from benchmarks.models.drives import cleaned
 from tests.generation.test_routes import CORNER
+from tests.lake.test_docs import blocks, commands
 from worldtrace.cli import main
 from worldtrace.model.checkpoint import BUNDLED, WEIGHTS_NAME
 from worldtrace.model.generation.training import finetune_generation
@@ -116,11 +115,8 @@ def test_a_bad_route_is_refused(lon, lat):
 def test_the_manuals_examples_run(route_file, matched_lake, town, capsys):
     Path("lake").symlink_to(matched_lake)
     Path("city.osm.pbf").symlink_to(town)
-    page = (Path(__file__).parents[2] / "docs/generation.md").read_text()
     quick = {"finetune": ["--steps=2"], "generate": ["--count=2"], "evaluate": ["--max-km=10"]}
-    lines = re.findall(r"(?m)^worldtrace (.*)", page)
-    assert len(lines) >= 5
-    for words in (shlex.split(line, comments=True) for line in lines):
+    for words in commands("generation.md"):
         main(words + quick[words[0]])
-    exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", page)), {})
+    exec("\n".join(blocks("generation.md", "python")), {})
     assert "constant_speed" in capsys.readouterr().out

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import worldtrace
+from tests.lake.test_docs import blocks, commands
 from tests.model.test_track_files import printed, write_gpx
 from worldtrace.cli import main
 from worldtrace.model.road_recovery.locate import OnRoads
@@ -72,6 +73,19 @@ def test_a_parked_car_stays_put(drives, model, town_roads):
     lon, lat = np.full(4, drives[1][0][0]), np.full(4, drives[1][1][0])
     found = model.recover(lon, lat, [0, 30, 60, 900], at=[15, 45, 500], roads=town_roads)
     assert distance_m(*found, lon[0], lat[0]).max() < 2
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch, drives, drive_lake, town):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "lake").symlink_to(drive_lake)
+    (tmp_path / "city.osm.pbf").symlink_to(town)
+    track = [values[::15] for values in drives[1]]
+    write_gpx(tmp_path / "track.gpx", track)
+    for words in commands("road-recovery.md"):
+        main(words)
+    names = dict(zip(("lon", "lat", "seconds"), track, strict=True))
+    exec(blocks("road-recovery.md", "python")[0], names)
+    assert len(names["lon"]) == 2 < len(worldtrace.read_gpx("full.gpx"))
 
 
 def test_roads_must_be_a_network(drives, model, town):
