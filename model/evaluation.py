@@ -184,7 +184,7 @@ def evaluate(
     errors_m, coverage = measure(model, cases, protocol, kalman), ""
     if roads is not None:
         on_roads = OnRoads(model, roads)
-        with_map = {"unitraj_roads": on_roads, "matcher": AlongRoutes(roads)}
+        with_map: dict[str, Locator] = {"unitraj_roads": on_roads, "matcher": AlongRoutes(roads)}
         errors_m = {name: cases.errors_of_model(method) for name, method in with_map.items()} | errors_m
         coverage = f" A matched route spans {on_roads.n_on_roads:,} of the points."
     scores = summarize(errors_m, groups.repeat(cases.hidden.lengths))

@@ -50,12 +50,12 @@ def read_trips(corpus: Corpus, parts: Sequence[Part], trim_m: float = 0) -> Iter
         spans = [span for span, _, _ in public_spans(table, trim_m)] if is_trimmed else [slice(None)] * len(table)
         columns = [split_lists(table[name], _NO_VALUE) for name in names] + [split_lists(table["is_observed"], False)]
         for span, (*degrees, is_observed) in zip(spans, zip(*columns, strict=True), strict=True):
-            if trip := _trip(*(values[span] / per_degree for values in degrees), is_observed[span]):
+            if trip := _trip(is_observed[span], *(values[span] / per_degree for values in degrees)):
                 yield trip
 
 
 def _trip(
-    lon: np.ndarray, lat: np.ndarray, road_lon: np.ndarray, road_lat: np.ndarray, is_observed: np.ndarray
+    is_observed: np.ndarray, lon: np.ndarray, lat: np.ndarray, road_lon: np.ndarray, road_lat: np.ndarray
 ) -> Trip | None:
     is_on_road, fixes = abs(road_lat) <= 90, np.flatnonzero(is_observed)
     if is_matched := bool(is_on_road.any()):
@@ -83,7 +83,8 @@ def corpus_routes(corpus: Corpus, most: int, trim_m: float, seed: int) -> list[R
     """The routes of up to `most` trajectories, drawn at random."""
     # Twice the need, as some are too short once they are trimmed.
     parts = corpus.require_rows().sample(int(2 * most * corpus.n_observed.mean()), seed)
-    routes = require_routes([trip.route for trip in read_trips(corpus, parts, trim_m)], corpus.url)
+    source = f"{corpus.url}, less {trim_m:g} m at each end (--trim)," if corpus.is_lake and trim_m else corpus.url
+    routes = require_routes([trip.route for trip in read_trips(corpus, parts, trim_m)], source)
     return [routes[index] for index in np.random.default_rng(seed).permutation(len(routes))[:most]]
 
 

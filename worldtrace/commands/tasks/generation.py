@@ -39,8 +39,9 @@ def add_evaluate(parser: argparse.ArgumentParser, task: str) -> None:
 def _finetune(args: argparse.Namespace) -> None:
     from worldtrace.model.generation.training import finetune_generation
 
-    options = training_options(args) | {"remember_places": not args.no_places}
-    print_outcome(finetune_generation(args.lake, args.out, args.model, **options), args.out)
+    options = training_options(args)
+    progress = finetune_generation(args.lake, args.out, args.model, remember_places=not args.no_places, **options)
+    print_outcome(progress, args.out)
 
 
 def _evaluate(args: argparse.Namespace) -> None:
