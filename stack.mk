@@ -3,8 +3,9 @@
 # Airflow has an environment of its own: its Spark provider installs another package under the name pyspark.
 AIRFLOW_VENV := .venv-airflow
 STACK_TOOLS := .venv-stack-tools
+STACK_PYTEST = PATH="$(abspath $(VENV))/bin:$$PATH:$(abspath $(STACK_TOOLS))/bin" $(VENV)/bin/pytest -m stack
 
-.PHONY: airflow airflow-constraints setup-airflow test-stack
+.PHONY: airflow airflow-constraints setup-airflow test-stack soak
 
 airflow: setup-airflow ## start a local Airflow that runs the pipeline
 	@airflow_dags/start.sh
@@ -12,7 +13,10 @@ airflow: setup-airflow ## start a local Airflow that runs the pipeline
 setup-airflow: setup $(AIRFLOW_VENV)/installed
 
 test-stack: setup-airflow $(STACK_TOOLS)/installed ## test with Airflow, a Spark cluster and an object store
-	PATH="$(abspath $(VENV))/bin:$$PATH:$(abspath $(STACK_TOOLS))/bin" $(VENV)/bin/pytest -m stack tests/stack $(ARGS)
+	$(STACK_PYTEST) tests/stack $(ARGS)
+
+soak: setup $(STACK_TOOLS)/installed ## 30 kills, a full disk and a lost object store; SEED=N draws others
+	SOAK_SEED=$(SEED) $(STACK_PYTEST) --capture=no tests/stack/test_soak.py
 
 $(AIRFLOW_VENV)/installed: airflow_dags/requirements.txt airflow_dags/constraints.txt | $(VENV)/bin/uv
 	$(VENV)/bin/uv venv --quiet --clear --python $(VENV)/bin/python $(AIRFLOW_VENV)

@@ -87,7 +87,7 @@ class _Lease(Lock):
         self._url = url
         bucket, _, key = f"{url.partition('://')[2]}/_lock".partition("/")
         self._object = {"Bucket": bucket, "Key": key}
-        config = Config(connect_timeout=10, read_timeout=10, retries={"mode": "standard"})
+        config = Config(connect_timeout=10, read_timeout=10, retries={"mode": "standard", "max_attempts": 5})
         self._s3 = boto3.Session().client("s3", storage.s3_region(), endpoint_url=storage.s3_endpoint(), config=config)
         self._state: dict[str, Any] = {"id": uuid.uuid4().hex, "holder": _this_process(), "approved": None}
         self._etag: str | None = None

@@ -8,6 +8,11 @@ import pyarrow.fs as pafs
 from worldtrace.schemas.errors import UserError
 
 _S3_SCHEMES = ("s3://", "s3a://")
+# Each lasts ten seconds or so, so that a blip does not cost a long job.
+_ARROW_ATTEMPTS, _DELTA_RETRIES = (
+    9,
+    {"max_retries": "15", "backoff_config.init_backoff": "500ms", "backoff_config.max_backoff": "1s"},
+)
 
 
 def is_s3(url: str) -> bool:
@@ -35,7 +40,8 @@ def s3_region() -> str:
 @cache
 def _s3(endpoint: str | None, region: str, pid: int) -> pafs.FileSystem:
     """One per process: a forked child must not share its parent's connections."""
-    return pafs.S3FileSystem(endpoint_override=endpoint, region=region)
+    retries = pafs.AwsDefaultS3RetryStrategy(_ARROW_ATTEMPTS)
+    return pafs.S3FileSystem(endpoint_override=endpoint, region=region, retry_strategy=retries)
 
 
 def resolve(url: str) -> tuple[pafs.FileSystem, str]:
@@ -49,7 +55,8 @@ def delta_options(url: str) -> dict[str, str]:
     """`storage_options` for delta-rs, which reads keys and endpoint from the environment itself."""
     if not is_s3(url):
         return {}
-    return {"AWS_REGION": s3_region(), "AWS_ALLOW_HTTP": str((s3_endpoint() or "").startswith("http://")).lower()}
+    allows_http = str((s3_endpoint() or "").startswith("http://")).lower()
+    return {"AWS_REGION": s3_region(), "AWS_ALLOW_HTTP": allows_http, **_DELTA_RETRIES}
 
 
 def exists(url: str) -> bool:

@@ -2,10 +2,11 @@ import subprocess
 import sys
 
 import pytest
+from deltalake.exceptions import DeltaError
 
 from worldtrace.cli import COMMANDS, main
 from worldtrace.jobs import jars
-from worldtrace.schemas.errors import UserError
+from worldtrace.schemas.errors import StorageError, UserError
 from worldtrace.schemas.settings import load_settings
 
 HEAVY = {"pyspark", "torch", "numba", "pyarrow", "numpy"}
@@ -86,3 +87,13 @@ def test_an_unsuitable_java_is_passed_over_and_none_gets_the_command_to_run(tmp_
     monkeypatch.setattr(jars, "JAVA_VERSIONS", ())
     with pytest.raises(UserError, match=r"Install it with: .*openjdk"):
         jars.java_home()
+
+
+@pytest.mark.parametrize("kind", [OSError, StorageError, DeltaError])
+def test_a_failure_of_storage_gets_one_line(monkeypatch, kind):
+    def fail(args):
+        raise kind("S3 error\n   \x1b[31m↳\x1b[0m connection closed\n")
+
+    monkeypatch.setattr("worldtrace.commands.maintain.run", fail)
+    with pytest.raises(SystemExit, match=r"^error: S3 error: connection closed$"):
+        main(["maintain", "--lake", "lake"])

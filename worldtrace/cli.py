@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from worldtrace.schemas.errors import UserError
+from worldtrace.schemas.errors import StorageError, UserError
 
 COMMANDS = {
     "build": "the main job: roads, ingest and process in one go",
@@ -39,6 +39,7 @@ COMMANDS = {
     "jars": "check for Java, fetch the JARs that Spark needs, and print their paths",
 }
 
+_NEXT_CAUSE = re.compile(r"\s*\n\s*(\S*↳\S* )?")  # delta-rs gives each cause a line
 _EXTRA_OF_MODULE = {
     "pyspark": "spark",
     "py4j": "spark",
@@ -81,7 +82,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         args.run(args)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (UserError, OSError) as error:
+    except UserError as error:
         sys.exit(f"error: {error}")
     except ModuleNotFoundError as error:
         if (extra := _EXTRA_OF_MODULE.get((error.name or "").partition(".")[0])) is None:
@@ -89,3 +90,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(f"error: this needs {error.name}: install WorldTrace with its `{extra}` extra")
     except KeyboardInterrupt:
         sys.exit(130)
+    except Exception as error:
+        from deltalake.exceptions import DeltaError
+
+        if not isinstance(error, OSError | StorageError | DeltaError):
+            raise
+        sys.exit(f"error: {_NEXT_CAUSE.sub(': ', str(error).strip())}")

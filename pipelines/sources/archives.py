@@ -15,6 +15,7 @@ from typing import IO, Any
 from worldtrace.pipelines.sources import streams
 from worldtrace.pipelines.sources.streams import Stream
 from worldtrace.pipelines.sources.trace import Refusal
+from worldtrace.schemas.errors import StorageError
 from worldtrace.schemas.reasons import Reason
 from worldtrace.schemas.traces import Limits
 
@@ -122,7 +123,7 @@ def random_access(stream: Stream) -> Iterator[IO[bytes]]:
             for chunk in stream:
                 spooled.write(chunk)
         except OSError as error:
-            raise streams.StorageError(f"cannot write a temporary file: {error}") from None
+            raise StorageError(f"cannot write a temporary file: {error}") from None
         spooled.seek(0)
         yield spooled
 

@@ -12,6 +12,7 @@ from typing import IO, Any
 from isal import igzip_lib
 
 from worldtrace.pipelines import storage
+from worldtrace.schemas.errors import StorageError
 
 CHUNK_BYTES = 256 << 10  # stays in the processor's cache between unpacking and parsing
 DAMAGE_ERRORS: tuple[Any, ...] = (EOFError, OSError, lzma.LZMAError, igzip_lib.IsalError, zipfile.BadZipFile)
@@ -20,10 +21,6 @@ _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[], Any]] = {
     tuple(b"BZh%d" % level for level in range(1, 10)): bz2.BZ2Decompressor,
     (b"\xfd7zXZ\0",): lambda: lzma.LZMADecompressor(memlimit=1 << 30),
 }
-
-
-class StorageError(Exception):
-    """The disk or the object store failed. That is no fault of the file, so the run stops and the next one reads it."""
 
 
 class _StoredFile(io.RawIOBase):

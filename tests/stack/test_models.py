@@ -17,7 +17,7 @@ def test_training_on_s3_gives_the_local_result(request, source, bucket, tmp_path
     pretrain(folder, tmp_path, "tiny", steps=4)
     pretrain(url, f"{url}-model", "tiny", steps=4)
     assert storage.read_bytes(f"{url}-model/model.safetensors") == (tmp_path / "model.safetensors").read_bytes()
-    assert worldtrace.load_model(f"{url}-model").embed([9, 9.001], [50, 50], [0, 5]).shape == (32,)
+    assert worldtrace.load_model(f"{url}-model").embed([9, 9.001], [50, 50], [0, 5]).shape == (192 + 32,)
 
     dataset = worldtrace.TrajectoryDataset(url)
     assert len(list(DataLoader(dataset, batch_size=None, num_workers=2, timeout=120))) == len(dataset)
