@@ -7,9 +7,9 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import pyarrow as pa
-import torch
 
 from benchmarks.common import WORLDTRACE, timed
 from benchmarks.models.drives import append_to_lake, simulated
@@ -25,8 +25,14 @@ from worldtrace.pipelines.simulation.town import write_town
 from worldtrace.pipelines.table_writer import TableWriter
 from worldtrace.schemas.trajectories import TRAJECTORIES
 
-_N_DRIVES, _N_FIXES = 1_000, 1_000
-_BARE_S = 10
+_N_DRIVES, _N_FIXES, _N_REPEATS = 200, 1_000, 5  # a million points
+_BARE_S = 6
+# What Spark's Python workers are given.
+_WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+}
 
 
 def _rows(lake: Lake, table: str) -> pa.Table:
@@ -41,7 +47,6 @@ def _write_copies(lake: Lake, drives: pa.Table, numbers: range) -> list[DataFile
 
 
 def _bare_rate(tracks: Tracks) -> float:
-    torch.set_num_threads(1)
     work = embedding(load_model(device="cpu"))
     work.rows(tracks)
     started_s, n_points = time.perf_counter(), 0
@@ -53,14 +58,17 @@ def _bare_rate(tracks: Tracks) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--millions", type=int, default=200, help="of points in the lake (default: %(default)s)")
+    parser.add_argument("--millions", type=int, default=160, help="of points in the lake (default: %(default)s)")
     n_copies, cores = parser.parse_args().millions, os.cpu_count() or 1
     with tempfile.TemporaryDirectory() as name:
         write_town(town := Path(name, "town.osm.pbf"), blocks=24)
-        append_to_lake(Path(name, "lake"), {"train": simulated(town, _N_DRIVES, _N_FIXES)})
+        append_to_lake(Path(name, "lake"), {"train": list(simulated(town, _N_DRIVES, _N_FIXES)) * _N_REPEATS})
         lake = Lake(Path(name, "lake"))
         drives = _rows(lake, TRAJECTORIES.name)
-        with ProcessPoolExecutor(cores, multiprocessing.get_context("spawn")) as pool:
+        with (
+            patch.dict(os.environ, _WORKER_ENVIRONMENT),
+            ProcessPoolExecutor(cores, multiprocessing.get_context("spawn")) as pool,
+        ):
             shares = [pool.submit(_write_copies, lake, drives, range(1 + n, n_copies, cores)) for n in range(cores)]
             publish.record(lake, "copies", publish.Journal([file for share in shares for file in share.result()]))
             bare = sum(pool.map(_bare_rate, [observed_tracks(drives)] * cores))
@@ -71,6 +79,7 @@ def main() -> None:
         [run] = _rows(lake, "runs").to_pylist(maps_as_pydicts="strict")
     n_points = run["counts"]["points"]
     print(f"{n_points:,} simulated points on {cores} cores; stages {run['seconds']}")
+    print("| | Points a second | Share |\n|---|---|---|")
     print(f"| The bare model | {bare:,.0f} | 100 % |")
     for part, seconds in {"Spark's stage": run["seconds"]["model"], "The whole command": whole_s}.items():
         print(f"| {part}, {seconds:.0f} s | {n_points / seconds:,.0f} | {100 * n_points / seconds / bare:.0f} % |")

@@ -34,7 +34,7 @@ class BeatenWays:
     """How many tracks pass through each place. Memory grows with the ground covered, not with the tracks."""
 
     def __init__(self, batches: Iterable[Tracks]) -> None:
-        self._cells, self._counts = np.empty(0, np.int64), np.empty(0)
+        self._cells = self._counts = np.empty(0, np.int64)
         waiting: list[np.ndarray] = []
         for tracks in batches:
             waiting.append(_visits(tracks))
@@ -47,7 +47,7 @@ class BeatenWays:
         cells = np.concatenate([self._cells, *visits])
         counts = np.append(self._counts, np.ones(len(cells) - len(self._counts)))
         self._cells, index = np.unique(cells, return_inverse=True)
-        self._counts = np.bincount(index, counts)
+        self._counts = np.bincount(index, counts).astype(np.int64)
 
     def straying(self, tracks: Tracks) -> np.ndarray:
         """For tracks that were counted: how much emptier their emptiest stretch is than the ways either side of it."""
