@@ -34,7 +34,7 @@ def plot(results: Results, kalman: dict, path: Path) -> None:
         is_series = next(iter(variants))[0].isdigit()
         for task, marker in zip(kalman["mae_m"], "os^", strict=True):
             gains = [gain_pct(result, kalman, task) for result in variants.values()]
-            labels = [label.replace("no ", "no\n") for label in variants]
+            labels = [label.replace(" ", "\n") for label in variants]
             axes.plot(labels, gains, marker + "-" * is_series, label=task)
         axes.axhline(0, color="0.5", linewidth=0.8)
         axes.margins(x=0.15)

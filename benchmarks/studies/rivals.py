@@ -1,7 +1,7 @@
 """The paper's learned recovery baselines that need no map: a plain Transformer and a recurrent network.
 
-Given bare coordinates, as in the paper, such networks are still kilometres off after minutes of training. So these read
-the track with its gaps filled linearly, as velocities, and correct that line.
+Minutes of training are too few to learn interpolation from bare coordinates, as the paper's do. So these read the track
+with its gaps filled linearly, as velocities, and correct that line.
 """
 
 from typing import NamedTuple
