@@ -7,10 +7,10 @@ Bryson-Frazier form, which inverts no matrix.
 import math
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+from worldtrace.pipelines.kernels import allocating_kernel
+
 _FIRST_SPEED_MPS = 30.0  # the spread of speeds before any fix is seen
 
 
@@ -31,7 +31,7 @@ class Smoothed(NamedTuple):
     surprise: np.ndarray  # the fix's distance from its forecast, in standard deviations
 
 
-@_kernel
+@allocating_kernel
 def _transition(kalman: Kalman, seconds: float, move: np.ndarray, noise: np.ndarray) -> None:
     """Fill in the exact transition and process noise over `seconds`, from the system's three exponential modes."""
     slow, fast = 1 / kalman.velocity_memory_s, 1 / kalman.acceleration_memory_s
@@ -59,12 +59,12 @@ def _transition(kalman: Kalman, seconds: float, move: np.ndarray, noise: np.ndar
             noise[i, j] = noise[j, i] = 2 * fast * total
 
 
-@_kernel
+@allocating_kernel
 def _dot(a: tuple, b: tuple) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@_kernel
+@allocating_kernel
 def _add_carried(move: np.ndarray, covariances: np.ndarray, fix: int, total: np.ndarray) -> None:
     """Add `move @ covariances[fix] @ move.T` to `total`."""
     for i in range(3):
@@ -77,7 +77,7 @@ def _add_carried(move: np.ndarray, covariances: np.ndarray, fix: int, total: np.
             total[i, j] += a * move[j, 0] + b * move[j, 1] + c * move[j, 2]
 
 
-@_kernel
+@allocating_kernel
 def smooth(kalman: Kalman, place: np.ndarray, seconds: np.ndarray) -> Smoothed:
     n = len(place)
     state, pull = np.zeros((n, 3), np.complex128), np.zeros((n, 3), np.complex128)
@@ -110,7 +110,7 @@ def smooth(kalman: Kalman, place: np.ndarray, seconds: np.ndarray) -> Smoothed:
     return Smoothed(state, covariance, pull, surprise)
 
 
-@_kernel
+@allocating_kernel
 def states_at(kalman: Kalman, smoothed: Smoothed, seconds: np.ndarray, at: np.ndarray) -> np.ndarray:
     """Place, velocity and acceleration at each of `at`, none of which is before the first fix."""
     states = np.zeros((len(at), 3), np.complex128)
@@ -133,7 +133,7 @@ def states_at(kalman: Kalman, smoothed: Smoothed, seconds: np.ndarray, at: np.nd
     return states
 
 
-@_kernel
+@allocating_kernel
 def fix_before(seconds: np.ndarray, at: float) -> int:
     """The last fix at or before `at`, or else the first. (`np.searchsorted` takes seconds to compile.)"""
     low, high = 0, len(seconds)

@@ -6,10 +6,10 @@ weighted sum of `moves`, such as "ahead by the gap's scale" or "towards the corn
 
 import math
 
-import numba
 import numpy as np
 
 from worldtrace.model.kalman import Kalman, fix_before, smooth, states_at
+from worldtrace.pipelines.kernels import allocating_kernel
 
 PATCH_POINTS = 4  # visible fixes in a token
 _POINT_FEATURES = 8
@@ -26,41 +26,39 @@ _SMOOTH = Kalman(5.0, 200.0, 3.0)
 _HEADING_BASE_M = 4.0  # a shorter step says little about the heading
 _STOPPED_MPS = 0.7
 
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 
-
-@_kernel
+@allocating_kernel
 def _length(vector: complex) -> float:
     return math.sqrt(vector.real**2 + vector.imag**2)
 
 
-@_kernel
+@allocating_kernel
 def _unit(vector: complex) -> complex:
     return vector * (1 / (_length(vector) + 1e-9))
 
 
-@_kernel
+@allocating_kernel
 def _squash(value: float) -> float:
     """Linear near zero, a square root beyond one, and never above 10."""
     return min(max(value / math.sqrt(1 + abs(value)), -10.0), 10.0)
 
 
-@_kernel
+@allocating_kernel
 def _put(features: np.ndarray, slot: int, vector: complex) -> None:
     features[slot], features[slot + 1] = _squash(vector.real), _squash(vector.imag)
 
 
-@_kernel
+@allocating_kernel
 def _log_seconds(seconds: float) -> float:
     return math.log(min(seconds, 1000.0) + 0.5) * 0.6 - 1
 
 
-@_kernel
+@allocating_kernel
 def _velocity(place: np.ndarray, seconds: np.ndarray, first: int, last: int) -> complex:
     return (place[last] - place[first]) * (1 / (seconds[last] - seconds[first])) if last > first else 0j
 
 
-@_kernel
+@allocating_kernel
 def _heading(place: np.ndarray, first: int, last: int, back: int, ahead: int) -> complex:
     """The direction from `first` to `last`, which move apart by `back` and `ahead` until it is clear."""
     while _length(place[last] - place[first]) < _HEADING_BASE_M:
@@ -71,7 +69,7 @@ def _heading(place: np.ndarray, first: int, last: int, back: int, ahead: int) ->
     return _unit(place[last] - place[first])
 
 
-@_kernel
+@allocating_kernel
 def describe_visible(place: np.ndarray, seconds: np.ndarray, features: np.ndarray, token_seconds: np.ndarray) -> None:
     """Fill a token for every few fixes, with each one's speed, turn and acceleration."""
     before = change_before = 0j
@@ -91,7 +89,7 @@ def describe_visible(place: np.ndarray, seconds: np.ndarray, features: np.ndarra
         before, change_before = velocity, change
 
 
-@_kernel
+@allocating_kernel
 def _habits(place: np.ndarray, seconds: np.ndarray, surprise: np.ndarray) -> tuple[np.ndarray, complex]:
     """What the whole window says of speeds, stops, noise and timing, and the direction of its street grid times 4."""
     n_steps = max(len(place) - 1, 1)
@@ -117,7 +115,7 @@ def _habits(place: np.ndarray, seconds: np.ndarray, surprise: np.ndarray) -> tup
     return habits, grid * (1 / (length_m + 1e-9))
 
 
-@_kernel
+@allocating_kernel
 def _round_the_corner(chord: complex, leaving: complex, arriving: complex, share: float) -> complex:
     """The place `share` of the way along two straight legs with the given directions; on the chord if none fit."""
     turn = (leaving.conjugate() * arriving).imag
@@ -129,7 +127,7 @@ def _round_the_corner(chord: complex, leaving: complex, arriving: complex, share
     return chord * share
 
 
-@_kernel
+@allocating_kernel
 def _describe_side(
     place: np.ndarray, seconds: np.ndarray, edge: int, direction: int, frame: complex, inner: complex, out: np.ndarray
 ) -> None:
@@ -148,7 +146,7 @@ def _describe_side(
         inner = velocity
 
 
-@_kernel
+@allocating_kernel
 def describe_hidden(
     place: np.ndarray,
     seconds: np.ndarray,

@@ -2,22 +2,20 @@
 
 import math
 
-import numba
 import numpy as np
 
 from worldtrace.model.config import Sampling
 from worldtrace.model.plane import to_plane
 from worldtrace.model.tracks import Tracks
 from worldtrace.model.windows import Selection, Windows
+from worldtrace.pipelines.kernels import allocating_kernel
 
 MIN_POINTS = 4  # a shorter trajectory gives no sample
 RANDOM, KEY_POINTS, BLOCK, LAST = range(4)
 _FEWEST_AT_INTERVAL = 24  # a fixed interval is shortened until it leaves about this many points
 
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 
-
-@_kernel
+@allocating_kernel
 def keep_ratio(n_points: int, sampling: Sampling) -> float:
     """The paper's Eq. 9."""
     excess = min(max(n_points, sampling.short_points), sampling.long_points) - sampling.short_points
@@ -25,13 +23,13 @@ def keep_ratio(n_points: int, sampling: Sampling) -> float:
     return 1 - (1 - sampling.min_keep_ratio) * progress
 
 
-@_kernel
+@allocating_kernel
 def _between(low: int, high: int) -> int:
     """A random whole number, both ends included."""
     return low + int(np.random.random() * (high - low + 1))
 
 
-@_kernel
+@allocating_kernel
 def _choose(first: int, n_offered: int, n_chosen: int, chosen: np.ndarray) -> None:
     """A uniform subset of the numbers from `first`, in order."""
     count = 0
@@ -41,7 +39,7 @@ def _choose(first: int, n_offered: int, n_chosen: int, chosen: np.ndarray) -> No
             count += 1
 
 
-@_kernel
+@allocating_kernel
 def _resample_by_ratio(first: int, end: int, sampling: Sampling, kept: np.ndarray) -> int:
     ratio = keep_ratio(end - first, sampling)
     n_kept = min(int((end - first) * ratio + 0.5), sampling.max_points)
@@ -50,7 +48,7 @@ def _resample_by_ratio(first: int, end: int, sampling: Sampling, kept: np.ndarra
     return n_kept
 
 
-@_kernel
+@allocating_kernel
 def _resample_by_interval(seconds: np.ndarray, first: int, end: int, sampling: Sampling, kept: np.ndarray) -> int:
     duration_s = seconds[end - 1] - seconds[first]
     drawn_s = sampling.intervals_s[_between(0, len(sampling.intervals_s) - 1)]
@@ -67,7 +65,7 @@ def _resample_by_interval(seconds: np.ndarray, first: int, end: int, sampling: S
     return n_kept
 
 
-@_kernel
+@allocating_kernel
 def key_points(tracks: Tracks, points: np.ndarray, tolerance_m: float) -> np.ndarray:
     """Which of `points` the Ramer-Douglas-Peucker algorithm keeps, the two ends aside."""
     n = len(points)
@@ -95,7 +93,7 @@ def key_points(tracks: Tracks, points: np.ndarray, tolerance_m: float) -> np.nda
     return is_key
 
 
-@_kernel
+@allocating_kernel
 def _hide_more(hidden: np.ndarray, n_wanted: int) -> None:
     """Hide or show points at random until `n_wanted` are hidden. The first point stays visible."""
     n_hidden = hidden.sum()
@@ -109,7 +107,7 @@ def _hide_more(hidden: np.ndarray, n_wanted: int) -> None:
             n_offered -= 1
 
 
-@_kernel
+@allocating_kernel
 def _draw_kind(sampling: Sampling) -> int:
     draw = np.random.random() * sum(sampling.mask_shares)
     for kind in range(LAST):
@@ -119,7 +117,7 @@ def _draw_kind(sampling: Sampling) -> int:
     return LAST
 
 
-@_kernel
+@allocating_kernel
 def _mask(tracks: Tracks, kept: np.ndarray, kind: int, sampling: Sampling) -> np.ndarray:
     """Which of the kept points are hidden: at least one, and never the first."""
     n = len(kept)
@@ -144,7 +142,7 @@ def _mask(tracks: Tracks, kept: np.ndarray, kind: int, sampling: Sampling) -> np
     return hidden
 
 
-@_kernel
+@allocating_kernel
 def _crop(hidden: np.ndarray, kind: int, max_visible: int) -> tuple[int, int]:
     """The stretch that holds at most `max_visible` visible points: round the block, or else up to the end."""
     low, high = 0, len(hidden)
@@ -161,7 +159,7 @@ def _crop(hidden: np.ndarray, kind: int, max_visible: int) -> tuple[int, int]:
     return low, high
 
 
-@_kernel
+@allocating_kernel
 def _targets(kept: np.ndarray, hidden: np.ndarray, kind: int, n_targets: int, targets: np.ndarray) -> int:
     """Draw from the fixes that the mask hides, with those that resampling dropped among them."""
     n_found, n_offered = 0, 0
@@ -176,7 +174,7 @@ def _targets(kept: np.ndarray, hidden: np.ndarray, kind: int, n_targets: int, ta
     return n_found
 
 
-@_kernel
+@allocating_kernel
 def draw_samples(tracks: Tracks, indices: np.ndarray, sampling: Sampling, seed: int) -> tuple[Selection, np.ndarray]:
     """A sample from each of the given tracks, and the kind of its mask."""
     np.random.seed(seed)

@@ -26,3 +26,9 @@ def east_north_m(lon_a: Any, lat_a: Any, lon_b: Any, lat_b: Any) -> tuple[Any, A
 def distance_m(lon_a: Any, lat_a: Any, lon_b: Any, lat_b: Any) -> Any:
     east_m, north_m = east_north_m(lon_a, lat_a, lon_b, lat_b)
     return np.sqrt(east_m * east_m + north_m * north_m)
+
+
+def cartesian_m(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    """From the Earth's centre, in a new last axis."""
+    lon, lat = np.radians(lon), np.radians(lat)
+    return EARTH_RADIUS_M * np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1)

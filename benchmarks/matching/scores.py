@@ -7,8 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from worldtrace.pipelines.geo import distance_m
+from worldtrace.pipelines.kernels import kernel
 from worldtrace.pipelines.matching.fixes import make_fixes
-from worldtrace.pipelines.matching.graph import RoadGraph, along_and_across, arcs_near, kernel
+from worldtrace.pipelines.matching.graph import RoadGraph, along_and_across, arcs_near
 from worldtrace.pipelines.roads.tiles import E7
 
 # How often each directed segment is driven. A segment is known by its ends, so that duplicate ways are one road.

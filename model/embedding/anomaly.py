@@ -6,7 +6,6 @@ Simple geometry chooses the spots, so the model is asked about a few in each tra
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 
@@ -15,6 +14,7 @@ from worldtrace.model.tracks import Tracks
 from worldtrace.model.windows import at_most_1_hz
 from worldtrace.pipelines.arrays import ranges
 from worldtrace.pipelines.geo import distance_m, east_north_m
+from worldtrace.pipelines.kernels import allocating_kernel
 
 Locate = Callable[[Tracks, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]  # as `Model.locate`
 
@@ -25,8 +25,6 @@ _HEADING_STEPS = 2
 _ASKED_SHARES = np.array([0.25, 0.5, 0.75])
 _SWERVE_STEPS = 10  # hidden, of about ten seconds each
 _RARE_WASTE, _RARE_SWERVE_M = 0.3, 340.0
-
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
 class Anomalies(NamedTuple):
@@ -63,7 +61,7 @@ def _rare_miss_m(step_s: Any) -> Any:
     return 70 + 6 * step_s * np.sqrt(step_s)
 
 
-@_kernel
+@allocating_kernel
 def _most_abrupt(tracks: Tracks) -> np.ndarray:
     """For each track, the fix that ends the step whose velocity is least like that of either neighbour."""
     fixes = tracks.offsets[:-1] + 1
@@ -102,7 +100,7 @@ def _waste(length_m: Any, needed_m: Any) -> Any:
     return (length_m - needed_m) / (length_m + 500)
 
 
-@_kernel
+@allocating_kernel
 def _most_roundabout(route: Tracks) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """For each track, the first and last point of the stretch that wastes most, its length, and its weight.
 

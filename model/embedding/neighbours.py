@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
-from worldtrace.model.embedding.resampling import by_distance, cartesian_m, smoothed
+from worldtrace.model.embedding.resampling import by_distance, smoothed
 from worldtrace.model.tracks import Tracks
+from worldtrace.pipelines.geo import cartesian_m
 
 _STEP_M, _CELL_M = 30.0, 70.0
 _CELL_BITS = 20  # for each axis

@@ -4,7 +4,7 @@ import numpy as np
 
 from worldtrace.model.tracks import Tracks, offsets_of
 from worldtrace.pipelines.arrays import ranges
-from worldtrace.pipelines.geo import EARTH_RADIUS_M, distance_m, wrap_degrees
+from worldtrace.pipelines.geo import distance_m, wrap_degrees
 
 _STEP_S = 10.0
 _MOST_POINTS_PER_FIX = 16  # or fixes a day apart would fill the memory
@@ -70,9 +70,3 @@ def by_distance(even: Tracks, step_m: float) -> Tracks:
     path = Ruler.of_distance(even)
     n_steps = _count_steps(path.totals, step_m, even)
     return Tracks(*path.at(*_even_shares(n_steps)), offsets_of(n_steps + 1))
-
-
-def cartesian_m(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-    """From the Earth's centre, in a new last axis."""
-    lon, lat = np.radians(lon), np.radians(lat)
-    return EARTH_RADIUS_M * np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1)

@@ -10,9 +10,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
-from worldtrace.model.embedding.resampling import Ruler, cartesian_m, smoothed
+from worldtrace.model.embedding.resampling import Ruler, smoothed
 from worldtrace.model.tracks import Tracks
-from worldtrace.pipelines.geo import EARTH_RADIUS_M
+from worldtrace.pipelines.geo import EARTH_RADIUS_M, cartesian_m
 from worldtrace.schemas.embeddings import PARTS, ROUTE_SIZE
 from worldtrace.schemas.errors import UserError
 

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from worldtrace.model.visits.days import N_AGES, N_GENDERS, SLOT_MINUTES, Days, Sightings
 from worldtrace.model.visits.questions import Questions
-from worldtrace.pipelines.geo import EARTH_RADIUS_M
+from worldtrace.pipelines.geo import cartesian_m
 from worldtrace.pipelines.visits.anchors import SAME_PLACE_M
 from worldtrace.schemas.visits import N_SLOTS
 
@@ -59,7 +59,7 @@ def history_of(days: Days, split: str, questions: Questions | None = None) -> Hi
     n_people = _count(np.tile(visited, 2), groups[visitor].T.ravel(), n_places, n_groups)
     n_people[:, 0] = np.bincount(visited, minlength=n_places)
 
-    xyz_m = _xyz_m(days.lon, days.lat)
+    xyz_m = cartesian_m(days.lon, days.lat)
     nearby, known_anchors = _neighbours(days, xyz_m, n_people[:, 0])
     favourites = np.argsort(-n_people.T, axis=1, kind="stable")[:, :_N_FAVOURITES].copy()
     favourites[np.take_along_axis(n_people.T, favourites, 1) == 0] = -1
@@ -100,11 +100,6 @@ def _count(rows: np.ndarray, columns: np.ndarray, n_rows: int, n_columns: int) -
     return counts.reshape(n_rows, n_columns).astype(np.float32)
 
 
-def _xyz_m(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-    lon, lat = np.radians(lon), np.radians(lat)
-    return EARTH_RADIUS_M * np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
-
-
 def _neighbours(days: Days, xyz_m: np.ndarray, n_visitors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`nearby` and `known_anchors`. A known anchor is the visited place at its position, or else its grid cell."""
     visited = np.flatnonzero(n_visitors)
@@ -112,6 +107,6 @@ def _neighbours(days: Days, xyz_m: np.ndarray, n_visitors: np.ndarray) -> tuple[
     away_m, near = tree.query(xyz_m, _N_NEAR)
     best = np.argsort(-n_visitors[or_none[near]] / (away_m + 100) ** 2, axis=1, kind="stable")[:, :_N_NEARBY]
     anchors, is_known = days.known_cell.copy(), days.known_cell >= 0
-    away_m, nearest = tree.query(_xyz_m(days.known_lon[is_known], days.known_lat[is_known]))
+    away_m, nearest = tree.query(cartesian_m(days.known_lon[is_known], days.known_lat[is_known]))
     anchors[is_known] = np.where(away_m <= SAME_PLACE_M, or_none[nearest], anchors[is_known])
     return or_none[np.take_along_axis(near, best, 1)].astype(np.int32), anchors

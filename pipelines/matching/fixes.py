@@ -4,15 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from worldtrace.pipelines.matching.graph import (
-    BAND_BITS,
-    METRES_PER_E7,
-    RoadGraph,
-    arcs_near,
-    helper,
-    kernel,
-    metres_per_lon_e7,
-)
+from worldtrace.pipelines.kernels import helper, kernel
+from worldtrace.pipelines.matching.graph import BAND_BITS, METRES_PER_E7, RoadGraph, arcs_near, metres_per_lon_e7
 from worldtrace.pipelines.roads.tiles import E7, reach_m, wrap_e7
 from worldtrace.schemas.roads import MAX_SEARCH_RADIUS_M
 

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import fastmm
 import numpy as np
 
+from worldtrace.pipelines.kernels import kernel
 from worldtrace.pipelines.matching.fixes import between
-from worldtrace.pipelines.matching.graph import METRES_PER_E7, RoadGraph, arcs_near, kernel
+from worldtrace.pipelines.matching.graph import METRES_PER_E7, RoadGraph, arcs_near
 from worldtrace.pipelines.matching.placement import BETWEEN_ROUTES_M, LEG
 from worldtrace.pipelines.roads.tiles import reach_m, wrap_e7
 from worldtrace.schemas.roads import MatchSettings

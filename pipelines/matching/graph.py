@@ -4,19 +4,17 @@ Each segment between two OSM nodes is two arcs, `a` and `a ^ 1`, one for each di
 leave one node form a ring, so there is no table of nodes and nothing to rebuild when a tile arrives.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from numba import njit
-from numba.extending import register_jitable
 
 from worldtrace.pipelines.geo import METRES_PER_DEGREE
+from worldtrace.pipelines.kernels import helper, kernel
 from worldtrace.pipelines.roads.road_set import RoadSet
 from worldtrace.pipelines.roads.tiles import E7, wrap_e7
 
 METRES_PER_E7 = METRES_PER_DEGREE / E7
-CACHE_SEGMENTS = 3_000_000  # about 460 MB, of which only the part in use is touched
 BAND_BITS = 14  # one cosine serves a band of latitude 182 m wide
 _LOW_HALF = 0xFFFFFFFF
 _CELL_BITS = 14  # a cell of the spatial index is 182 m from south to north
@@ -43,11 +41,6 @@ ARC = np.dtype(
 )
 TURN_RULE = np.dtype([("to_way", "i8"), ("next", "i4"), ("is_only", "?")], align=True)
 CELL_ENTRY = np.dtype([("arc", "i4"), ("next", "i4")])
-
-# For kernels that allocate nothing. Without reference counts, a call that passes arrays costs no more than in C.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
-kernel = njit(cache=True, nogil=True, **_OPTIONS)
-helper = register_jitable(**_OPTIONS)
 
 
 class RoadGraph:
@@ -89,33 +82,6 @@ class RoadGraph:
             self.turn_rules = doubled(self.turn_rules)
         turns = _arrays(roads.turns, *roads.turns.column_names)
         _add_turn_rules(self.arcs, self._node_slots, self.turn_rules, self._used, *turns)
-
-
-class TileCache:
-    """A graph of the tiles asked for lately. It is emptied when full, and grows only if one trace needs more."""
-
-    def __init__(self, read_tile: Callable[[int], RoadSet | None], max_segments: int = CACHE_SEGMENTS) -> None:
-        self._read_tile = read_tile
-        self._graph = RoadGraph(max_segments)
-        self._loaded: set[int] = set()
-
-    def graph_with(self, tiles: list[int]) -> RoadGraph:
-        if self._loaded.issuperset(tiles):
-            return self._graph
-        new = self._read([tile for tile in tiles if tile not in self._loaded])
-        if not self._graph.has_room(sum(map(count_segments, new))):
-            new += self._read([tile for tile in tiles if tile in self._loaded])
-            self._loaded.clear()
-            if (n_segments := sum(map(count_segments, new))) > self._graph.max_segments:
-                self._graph = RoadGraph(n_segments * 3 // 2)
-            self._graph.clear()
-        for roads in new:
-            self._graph.add(roads)
-        self._loaded.update(tiles)
-        return self._graph
-
-    def _read(self, tiles: list[int]) -> list[RoadSet]:
-        return [roads for roads in map(self._read_tile, tiles) if roads is not None]
 
 
 def whole_graph(tiles: Collection[RoadSet]) -> RoadGraph:

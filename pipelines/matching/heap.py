@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worldtrace.pipelines.matching.graph import helper
+from worldtrace.pipelines.kernels import helper
 
 QUEUED = np.dtype([("priority", "f8"), ("label", "i8")])
 

@@ -4,9 +4,10 @@ import numpy as np
 
 from worldtrace.pipelines.lake import Lake, Snapshot
 from worldtrace.pipelines.matching.fixes import has_map, make_fixes
-from worldtrace.pipelines.matching.graph import CACHE_SEGMENTS, RoadGraph, TileCache
+from worldtrace.pipelines.matching.graph import RoadGraph
 from worldtrace.pipelines.matching.matcher import make_engine, match_fixes
 from worldtrace.pipelines.matching.result import Match
+from worldtrace.pipelines.matching.tile_cache import CACHE_SEGMENTS, TileCache
 from worldtrace.pipelines.roads.lake_tiles import LakeTiles
 from worldtrace.pipelines.roads.tiles import tiles_near
 from worldtrace.schemas.roads import MatchSettings

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from worldtrace.pipelines.matching.graph import helper, is_forbidden_turn
+from worldtrace.pipelines.kernels import helper
+from worldtrace.pipelines.matching.graph import is_forbidden_turn
 from worldtrace.schemas.roads import ROAD_CLASS_KMH, MatchSettings
 
 # Fitted on half of the Kubicka drives and on simulated ones; `benchmarks.matching` reports the rest apart.

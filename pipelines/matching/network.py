@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from worldtrace.pipelines.matching.driven import Driven, drive_fixes
 from worldtrace.pipelines.matching.fixes import make_fixes
-from worldtrace.pipelines.matching.graph import CACHE_SEGMENTS, RoadGraph, TileCache, count_segments
+from worldtrace.pipelines.matching.graph import RoadGraph, count_segments
 from worldtrace.pipelines.matching.matcher import make_engine, match_fixes
 from worldtrace.pipelines.matching.result import Match
+from worldtrace.pipelines.matching.tile_cache import CACHE_SEGMENTS, TileCache
 from worldtrace.pipelines.roads.extract import read_tiles
 from worldtrace.pipelines.roads.road_set import RoadSet
 from worldtrace.pipelines.roads.tiles import tiles_near

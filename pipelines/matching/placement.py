@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from worldtrace.pipelines.matching.graph import METRES_PER_E7, along_and_across, helper, kernel, point_on
+from worldtrace.pipelines.kernels import helper, kernel
+from worldtrace.pipelines.matching.graph import METRES_PER_E7, along_and_across, point_on
 from worldtrace.pipelines.matching.viterbi import JOINED, MOVED, SKIPPED
 from worldtrace.pipelines.roads.tiles import E7, wrap_e7
 

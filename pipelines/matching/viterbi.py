@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from worldtrace.pipelines.kernels import helper, kernel
 from worldtrace.pipelines.matching.fixes import between
-from worldtrace.pipelines.matching.graph import along_and_across, arcs_near, helper, kernel, offset_from
+from worldtrace.pipelines.matching.graph import along_and_across, arcs_near, offset_from
 from worldtrace.pipelines.matching.heap import pop, push
 from worldtrace.pipelines.matching.model import cost_per_m, entry_cost, motion_cost, position_cost, turn_cost
 from worldtrace.pipelines.roads.tiles import MAX_SPEED_MPS

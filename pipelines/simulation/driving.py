@@ -2,15 +2,8 @@
 
 import numpy as np
 
-from worldtrace.pipelines.matching.graph import (
-    METRES_PER_E7,
-    helper,
-    is_forbidden_turn,
-    kernel,
-    metres_per_lon_e7,
-    mix,
-    point_on,
-)
+from worldtrace.pipelines.kernels import helper, kernel
+from worldtrace.pipelines.matching.graph import METRES_PER_E7, is_forbidden_turn, metres_per_lon_e7, mix, point_on
 from worldtrace.pipelines.matching.heap import pop, push
 from worldtrace.pipelines.roads.tiles import E7, wrap_e7
 from worldtrace.schemas.roads import ROAD_CLASS_KMH

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from isal import igzip
 
-from worldtrace.pipelines.matching.graph import helper, kernel
+from worldtrace.pipelines.kernels import helper, kernel
 from worldtrace.pipelines.simulation.drives import Drive, Receiver, Simulator
 
 _HEAD = (

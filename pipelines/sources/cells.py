@@ -6,13 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from worldtrace.pipelines.kernels import inlined, kernel
 from worldtrace.pipelines.sources.values import (
     NO_TIME,
     NO_ZONE,
     byte,
-    inlined,
     is_digit,
-    kernel,
     midnight_us,
     read_clock,
     read_digits,

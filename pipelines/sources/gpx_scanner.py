@@ -8,15 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from worldtrace.pipelines.sources.values import (
-    NO_TIME,
-    byte,
-    inlined,
-    kernel,
-    read_iso_time,
-    read_number,
-    skip_blanks,
-)
+from worldtrace.pipelines.kernels import inlined, kernel
+from worldtrace.pipelines.sources.values import NO_TIME, byte, read_iso_time, read_number, skip_blanks
 
 POINT = np.dtype([("time_us", "i8"), ("lon", "f8"), ("lat", "f8"), ("ele", "f8"), ("track", "i4"), ("segment", "i4")])
 STATE = np.dtype(

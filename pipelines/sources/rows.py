@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from worldtrace.pipelines.arrays import join_lists
 from worldtrace.pipelines.hashing import content_id
+from worldtrace.pipelines.kernels import inlined, kernel
 from worldtrace.pipelines.sources.trace import Refusal, Trace
-from worldtrace.pipelines.sources.values import NO_TIME, inlined, kernel
+from worldtrace.pipelines.sources.values import NO_TIME
 from worldtrace.schemas.traces import TRACES
 
 _MISSING, _LARGEST = np.iinfo(np.int32).min, np.iinfo(np.int32).max

@@ -3,16 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from worldtrace.pipelines.kernels import inlined
 
 NO_TIME = np.iinfo(np.int64).min
 NO_ZONE = 1 << 20
 EARLIEST_US, LATEST_US = -62_135_596_800_000_000, 253_402_300_799_999_999  # the years 1 to 9999
-
-# These allocate nothing, so they need not count references to their arrays.
-_OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "error_model": "numpy"}
-kernel = njit(cache=True, **_OPTIONS)
-inlined = njit(forceinline=True, **_OPTIONS)
 
 _POWERS_OF_TEN = 10.0 ** np.arange(309)
 _DAYS_BEFORE_MONTH = np.array([0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365])
