@@ -21,7 +21,7 @@ from worldtrace.model.visits.evaluation import evaluate_visits
 from worldtrace.model.visits.inference import VisitModel, load_visit_model
 from worldtrace.model.visits.training import finetune_visits
 
-SIMULATED = Town(n_people=1500, n_days=7, n_venues=150, sensor="checkins", curiosity=0.9, seed=7)
+SIMULATED = Town(n_people=5000, n_days=2, n_venues=150, sensor="checkins", curiosity=0.9, seed=7)
 
 
 def trained(days: Days, folder: Path, preset: str = "default", without: tuple[str, ...] = ()) -> VisitModel:
@@ -47,7 +47,7 @@ def real_scores(name: str, work: Path) -> Scores:
 
 
 def simulated_scores(work: Path) -> Scores:
-    """Age and gender steer where these people go, and a week is too short for their own history to show it."""
+    """Age and gender steer where these people go, and two days are too few for their own history to show it."""
     days = Days(Population(SIMULATED).visits())
     runs = {"bert4traj": (), "trained_without_demographics": ("demographics",)}
     return {name: alone(trained(days, work / name, without=without), days) for name, without in runs.items()}

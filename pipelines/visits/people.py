@@ -87,7 +87,7 @@ def _readings(location: str) -> Iterator[list[list[str]]]:
 
 
 def _person(cells: dict[str, str]) -> dict[str, Any]:
-    given = {field: text for field, text in cells.items() if plain_name(text) not in _MISSING}
+    given = {field: text for field, text in cells.items() if re.sub(r"\W", "", text.casefold()) not in _MISSING}
     person: dict[str, Any] = {"person_id": cells["person_id"]}
     if "age" in given:
         person["age"] = _age(given["age"])

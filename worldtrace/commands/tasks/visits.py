@@ -30,7 +30,7 @@ def add_evaluate(parser: argparse.ArgumentParser, task: str) -> None:
     add_corpus(parser, "test")
     add_model(parser)
     parser.add_argument(
-        "--baselines", nargs="*", choices=BASELINES, default=BASELINES, help="only these; rnn and lstm take a minute"
+        "--baselines", nargs="*", choices=BASELINES, default=BASELINES, help="only these; rnn and lstm take minutes"
     )
     parser.add_argument("--ablation", action="store_true", help="also score the model with each context withheld")
     parser.add_argument(
