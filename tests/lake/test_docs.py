@@ -39,7 +39,8 @@ def test_generated_pages_are_current(page):
 def test_links_lead_somewhere():
     for page in (DOCS / name for name in PAGES):
         for path, anchor in re.findall(r'(?:\]\(|src=")(?!http)([^)#"]*)#?([^)"]*)', page.read_text()):
-            assert (target := page.parent / path if path else page).exists(), (page.name, path)
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
             if anchor:
                 titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
                 assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles], page.name

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     kind.add_argument("--motorized", action="store_true", help="those whose account, tags or description say so")
     kind.add_argument("--all", action="store_true", help="every public trace")
     which.add_argument("--since", type=utc_time, metavar="TIME", help="uploaded at or after this UTC date or time")
-    which.add_argument("--until", type=end_time, metavar="TIME", help="uploaded on or before this date, or before this time")
+    which.add_argument("--until", type=end_time, metavar="TIME", help="uploaded by this date, or before this time")
     which.add_argument("--limit", type=int, metavar="N", help="stop after N downloads")
     which.add_argument("--relist", action="store_true", help="read old pages again, for traces made public since")
     server = parser.add_argument_group("the server", "An OAuth 2 token with the read_gpx scope is read from OSM_TOKEN.")
