@@ -3,7 +3,8 @@
 import pyarrow as pa
 
 from worldtrace.schemas.columns import Column, Table
-from worldtrace.schemas.traces import ID_PATTERN, TRACE_ID
+from worldtrace.schemas.ids import ID_PATTERN
+from worldtrace.schemas.traces import TRACE_ID
 
 ROUTE_SIZE = 192  # the first numbers of an embedding; the rest are the encoder's
 PARTS = {"both": slice(None), "route": slice(ROUTE_SIZE), "motion": slice(ROUTE_SIZE, None)}

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from worldtrace.schemas.columns import TIMESTAMP, Column, Table
+from worldtrace.schemas.ids import ID_PATTERN
 
-ID_PATTERN = "^[0-9a-f]{24}$"
 TRACE_ID = Column("trace_id", pa.string(), "Hash of the recording's times and positions.", pattern=ID_PATTERN)
 MODE_LABEL = pa.struct([("start_ms", pa.int64()), ("end_ms", pa.int64()), ("mode", pa.string())])
 

@@ -3,7 +3,8 @@
 import pyarrow as pa
 
 from worldtrace.schemas.columns import TIMESTAMP, Column, Table
-from worldtrace.schemas.traces import ID_PATTERN, TRACE_ID
+from worldtrace.schemas.ids import ID_PATTERN
+from worldtrace.schemas.traces import TRACE_ID
 
 SPLITS = ("train", "validation", "test")
 CLOCKS = ("utc", "relative", "rollover_shifted", "rollover_suspected")

@@ -16,7 +16,7 @@ from tests.fuzz.targets import targets
 from worldtrace.schemas.errors import UserError
 
 CAP_BYTES, CAP_S = 3 << 30, 120  # the first case also compiles
-FINDING_BYTES = 1 << 30  # a library may turn a failed allocation into an ordinary error
+FINDING_BYTES = 512 << 20  # a library may turn a failed allocation into an ordinary error
 
 
 def peak_bytes():
@@ -35,7 +35,7 @@ def findings(target, name, folder, seed, n_cases):
             try:
                 target.read(path)
             finally:
-                assert peak_bytes() <= max(before_bytes, FINDING_BYTES), "it took over 1 GB"
+                assert peak_bytes() - before_bytes < FINDING_BYTES, "it took over 512 MB"
         except UserError:
             pass
         except Exception as error:

@@ -105,6 +105,7 @@ def readers_files(inputs, tmp_path_factory):
 def test_a_page_can_be_followed(page, readers_files, copied, sql, tmp_path, monkeypatch):
     """With little data and training. What needs a server is left to the tests that have one."""
     monkeypatch.chdir(shutil.copytree(readers_files, tmp_path, dirs_exist_ok=True))
+    given = set(tmp_path.rglob("*"))
     for words in (words for words in commands(page) if "--fetch" not in words):
         smaller = {"simulate": ["--fixes", "999"], "pretrain": ["--steps", "2"], "finetune": ["--steps", "2"]}
         main([word for word in words if "s3a://" not in word] + smaller.get(words[0], []))
@@ -114,4 +115,4 @@ def test_a_page_can_be_followed(page, readers_files, copied, sql, tmp_path, monk
         exec(program, names)
     for query in blocks(page, "sql"):
         assert sql(copied, query)
-    assert set(os.listdir()) > {"lake", *os.listdir(readers_files)} or blocks(page, "sql")
+    assert set(tmp_path.rglob("*")) - given

@@ -5,7 +5,7 @@ import re
 
 from worldtrace.commands import options
 from worldtrace.schemas.errors import UserError
-from worldtrace.schemas.traces import ID_PATTERN
+from worldtrace.schemas.ids import ID_PATTERN
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

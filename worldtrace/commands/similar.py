@@ -8,15 +8,14 @@ from worldtrace.commands.ingest import add_reading_arguments
 from worldtrace.commands.model_options import add_model
 from worldtrace.commands.options import add_lake, at_least
 from worldtrace.commands.table_options import print_rows, read_tracks
-from worldtrace.schemas.embeddings import PARTS
-from worldtrace.schemas.traces import ID_PATTERN
+from worldtrace.schemas.ids import ID_PATTERN
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("query", metavar="QUERY", help="a trajectory id, or a GPS file with one track or more")
     add_lake(parser)
     parser.add_argument("--top", type=at_least(1), default=10, metavar="N", help="how many (default: %(default)s)")
-    parser.add_argument("--by", choices=PARTS, default="both", help="what must be alike (default: %(default)s)")
+    parser.add_argument("--by", default="both", help="what must be alike: route, motion or both (the default)")
     add_model(parser)
     add_reading_arguments(parser)
 
