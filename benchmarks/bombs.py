@@ -1,4 +1,4 @@
-"""CPU time and memory that it takes to refuse files that are made to unpack to 10 GB or more.
+"""CPU time and memory that it takes to refuse files that are made to unpack to far more than their size.
 
 python -m benchmarks.bombs [NAME...]
 """

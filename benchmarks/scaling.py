@@ -28,9 +28,9 @@ def main() -> None:
         print(f"{label:44}{found.seconds:7.1f} s{found.peak_gb:5.1f} GB", flush=True)
         return found
 
-    first, second = sorted(hundredth.rglob("*.gpx.gz"))[:2]
-    build("one drive", first)
-    start_up = build("start-up: a second drive into that lake", first, second, is_new=False)
+    build("a hundredth", hundredth)
+    few = [min(city.rglob("*.gpx.gz")) for city in tenth.iterdir()]
+    start_up = build("start-up: a drive in each city into that lake", *few, is_new=False)
     small, full = build("a tenth", tenth), build("all", whole)
     more = build("1 % more, given with all the rest", whole, hundredth, is_new=False)
     one_core = build("all, on one core", whole, cores="0")

@@ -88,7 +88,8 @@ def lakes(folder: Path) -> None:
     for shape in LAKES:
         shutil.rmtree(out := folder / "out", ignore_errors=True)
         lake = Lake(shutil.copytree(folder / f"lake of {shape}", out / "lake"))
-        trace_id = lake.open(lake.snapshot("trajectories").files[0]).read(["trace_id"])[0][0]
+        first = lake.open(lake.snapshot("trajectories").files[0]).read(["trace_id", "trajectory_id"])
+        trace_id, trajectory_id = (ids[0] for ids in first.columns)
         for label, *words in (
             ("sql on trajectories", "sql", "SELECT split, avg(length_m) FROM trajectories GROUP BY split"),
             ("sql on points", "sql", "SELECT name, avg(speed_mps) FROM points JOIN ways USING (way_id) GROUP BY name"),
@@ -96,6 +97,10 @@ def lakes(folder: Path) -> None:
             ("report", "report", "--out", out / "report.html"),
             ("pretrain, 100 tiny steps", "pretrain", "--preset", "tiny", "--steps", 100, "--out", out / "model"),
             ("evaluate recovery", "evaluate", "recovery", "--split", "all"),
+            ("embed", "embed"),
+            ("similar", "similar", trajectory_id),
+            ("anomalies", "anomalies"),
+            ("generate", "generate", "--out", out / "trips.csv"),
             ("forget", "forget", "--trace", trace_id),
             ("maintain", "maintain"),
         ):

@@ -21,7 +21,7 @@ from worldtrace.schemas.trajectories import TRAJECTORIES
 
 _IDS = ["trajectory_id", "trace_id"]
 _MIN_TASK_POINTS, _MAX_TASK_POINTS = 500_000, 50_000_000
-_TASKS_PER_CORE = 6
+_TASKS_PER_CORE = 16  # so that no core waits long for the last
 
 
 class ModelWork(Protocol):
