@@ -101,7 +101,7 @@ def file_routes(path: str | os.PathLike[str], options: SourceOptions) -> list[Ro
     try:
         planned = [np.array(line, float)[:, :2].T for line in (reader(Path(path)) if reader else []) if line]
         lines = [(lon, lat, ROAD_TOLERANCE_M) for lon, lat in planned]
-    except (ValueError, TypeError, LookupError):
+    except (ValueError, TypeError, LookupError, OverflowError):
         raise UserError(f"{path} has a line whose points are not pairs of numbers") from None
     if not all((abs(lon) <= 180).all() and (abs(lat) <= 90).all() for lon, lat, _ in lines):
         raise UserError(f"{path} has a point that is not in degrees: is it missing or projected, or lat before lon?")

@@ -20,6 +20,8 @@ import pyarrow.parquet as pq
 import worldtrace
 from tests.fuzz.mutations import mutated
 from tests.sources.samples import START, tarred, zipped
+from worldtrace.model.classification.labels import read_label_file
+from worldtrace.model.generation.sources import file_routes
 from worldtrace.pipelines import trajectory_rows
 from worldtrace.pipelines.cleaning.clean import clean
 from worldtrace.pipelines.cleaning.recording import recordings
@@ -32,6 +34,7 @@ from worldtrace.pipelines.sources.files import FileReader
 from worldtrace.pipelines.sources.options import SourceOptions
 from worldtrace.pipelines.sources.rows import TraceRows
 from worldtrace.pipelines.sources.trace import Trace
+from worldtrace.pipelines.visits.people import read_people
 from worldtrace.schemas.settings import Settings, load_settings
 from worldtrace.schemas.traces import Limits
 
@@ -157,6 +160,7 @@ def targets():
     metadata = b'<a><gpxFile id="1" timestamp="2024-03-15T13:05:00Z" user="a"><tags><tag>car</tag></tags></gpxFile></a>'
     ring = [[0, 0], [1, 0], [1, 1], [0, 0]]
     country = {"geometry": {"type": "Polygon", "coordinates": [ring]}, "properties": {"iso_a2": "ES"}}
+    route = json.dumps({"type": "LineString", "coordinates": [[9, 50], [9.01, 50], [9.01, 50.01]]}).encode()
     settings = b"[limits]\nmax_nesting = 3\n[cuts]\nmax_gap_s = 30\n[enrich]\nh3_resolution = 7\ntest_share = 0.1\n"
     return {
         **{kind: Target(f"a.{kind}", ingest_and_process, _one_of(files)) for kind, files in good.items()},
@@ -180,5 +184,8 @@ def targets():
         "pbf": Target("a.osm.pbf", _match_on, _one_of([town("pbf"), *[town("pbf,pbf_compression=none")] * 4])),
         "osm": Target("a.osm", _match_on, _one_of([town("osm")])),
         "outlines": Target("a.geojson", read_outlines, _one_of([json.dumps({"features": [country]}).encode()])),
+        "people": Target("a.csv", read_people, _one_of([b"id;age;sex;home_lon;home_lat\na;25-34;f;1,5;2\nb;7;;;\n"])),
+        "classes": Target("a.csv", lambda path: read_label_file(str(path)), _one_of([b'person_id,label\na,"Bus"\n'])),
+        "route": Target("a.geojson", partial(file_routes, options=SourceOptions()), _one_of([route])),
         "settings": Target("a.toml", load_settings, _one_of([settings])),
     }

@@ -10,8 +10,10 @@ from benchmarks import bombs
 from tests.fuzz.__main__ import findings
 from tests.fuzz.targets import Target, targets
 from tests.sources.samples import items_of, write, zipped
+from worldtrace.model.generation.sources import file_routes
 from worldtrace.pipelines.outlines import read_outlines
 from worldtrace.pipelines.sources import json_tracks
+from worldtrace.pipelines.sources.options import SourceOptions
 from worldtrace.pipelines.sources.trace import Refusal
 from worldtrace.pipelines.sources.values import NO_TIME
 from worldtrace.schemas.errors import UserError
@@ -101,9 +103,10 @@ RING = '{"features": [{"properties": {"code": "ES"}, "geometry": {"type": "Polyg
         (read_outlines, RING % ("[" * 3000)),
         (load_settings, f"[filters]\nmax_speed_kmh = {'9' * 400}"),
         (load_settings, f"a = {'[' * 3000}"),
+        (lambda path: file_routes(path, SourceOptions()), f'{{"type": "LineString", "coordinates": [[{"9" * 400}]]}}'),
     ],
-    ids=["huge corner", "deep outline", "huge setting", "deep setting"],
+    ids=["huge corner", "deep outline", "huge setting", "deep setting", "huge route"],
 )
 def test_huge_numbers_and_deep_nesting_get_a_message(tmp_path, read, text):
     with pytest.raises(UserError):
-        read(str(write(tmp_path / "a", text)))
+        read(str(write(tmp_path / "a.json", text)))
