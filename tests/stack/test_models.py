@@ -2,7 +2,7 @@ import pytest
 from torch.utils.data import DataLoader
 
 import worldtrace
-from tests.model.conftest import drive_lake, drive_shards, drives, splits  # noqa: F401
+from tests.model.conftest import drive_lake, drive_shards, drives, splits, town  # noqa: F401
 from worldtrace.model.pretraining import pretrain
 from worldtrace.pipelines import storage
 
