@@ -9,6 +9,8 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from worldtrace.pipelines.spreadsheets import FORMULA_START
+
 TABLE_ROWS, TABLE_CELL_CHARS = 100, 100
 _TIME_FORMAT = "yyyy-MM-dd'T'HH:mm:ss[.SSS]'Z'"
 
@@ -72,8 +74,8 @@ def _as_text(field: T.StructField) -> Column:
 
 def _csv_cell(field: T.StructField) -> Column:
     text = _as_text(field)
-    if isinstance(field.dataType, T.StringType):  # a spreadsheet would run these as formulas
-        text = F.regexp_replace(text, r"^(?![+-]?[\d.]+$)([=+\-@\t\r])", "'$1")
+    if isinstance(field.dataType, T.StringType):
+        text = F.regexp_replace(text, FORMULA_START, "'$1")
     if not isinstance(field.dataType, T.NumericType | T.BooleanType | T.TimestampType):
         quoted = F.concat(F.lit('"'), F.replace(text, F.lit('"'), F.lit('""')), F.lit('"'))
         text = F.when(text.rlike('[",\r\n]'), quoted).otherwise(text)

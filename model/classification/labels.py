@@ -1,16 +1,18 @@
 """A user's file of labels, and which labels make which class."""
 
-import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from worldtrace.pipelines import storage
+from worldtrace.pipelines.sources.columns import plain_name
+from worldtrace.pipelines.sources.small_tables import read_fields
 from worldtrace.schemas.errors import UserError
 
 Classes = dict[str, list[str]]  # the labels that each class stands for
 
 KEYS = ("trajectory_id", "trace_id", "source_id", "person_id")
+_HEX_KEYS = KEYS[:2]
+_UNDECODED = re.compile(r"\\x[89a-f][\da-f]")
 _LABEL_NAMES = ("label", "class", "mode")
 GEOLIFE_CLASSES: Classes = {"bike": ["bike"], "bus": ["bus"], "driving": ["car", "taxi"], "walk": ["walk"]}
 
@@ -42,32 +44,21 @@ def each_its_own(labels: Iterable[str]) -> Classes:
 
 
 def read_label_file(url: str) -> LabelFile:
-    """Delimited text, with a header that names an id and the label."""
-    try:
-        lines = storage.read_bytes(url).decode("utf-8-sig").splitlines(keepends=True)
-    except UnicodeDecodeError:
-        raise UserError(f"{url} is not UTF-8 text: save it as CSV in UTF-8") from None
-    for number, line in enumerate(lines[:20]):
-        for separator in ",;\t|":
-            names = [re.sub(r"[\s-]+", "_", plain(cell)) for cell in next(_rows([line], separator))]
-            key = next((name for name in KEYS if name in names), None)
-            others = [name for name in names if name and name not in KEYS]
-            label = next((name for name in _LABEL_NAMES if name in names), others[0] if len(others) == 1 else None)
-            if key and label:
-                rows = _rows(lines[number + 1 :], separator)
-                return LabelFile(key, _labels(url, rows, names.index(key), names.index(label), key in KEYS[:2]))
-    raise UserError(f"{url} needs a header with `label` and one of {', '.join(KEYS)}")
-
-
-def _rows(lines: list[str], separator: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t")
-
-
-def _labels(url: str, rows: Iterable[list[str]], key_at: int, label_at: int, is_hex: bool) -> dict[str, str]:
+    """A table with a header that names an id and the label."""
+    (key, _), rows = read_fields(url, _find_fields, f"`label` and one of {', '.join(KEYS)}")
     labels: dict[str, str] = {}
-    for cells in rows:
-        if len(cells) > max(key_at, label_at) and (key := cells[key_at].strip()) and (label := plain(cells[label_at])):
-            key = key.lower() if is_hex else key
-            if labels.setdefault(key, label) != label:
-                raise UserError(f"{url} labels {key} both {labels[key]!r} and {label!r}")
-    return labels
+    for _, cells in rows:
+        if _UNDECODED.search(cells["label"]):
+            raise UserError(f"{url} is not UTF-8 text: save it as CSV in UTF-8")
+        labelled = cells[key].lower() if key in _HEX_KEYS else cells[key]
+        if labelled and (label := plain(cells["label"])) and labels.setdefault(labelled, label) != label:
+            raise UserError(f"{url} labels {labelled} both {labels[labelled]!r} and {label!r}")
+    return LabelFile(key, labels)
+
+
+def _find_fields(header: list[str]) -> dict[str, int]:
+    """Beside the ids, a lone column is the label, whatever its name."""
+    keys = {key: header.index(plain_name(key)) for key in KEYS if plain_name(key) in header}
+    others = [index for index, name in enumerate(header) if name and index not in keys.values()]
+    labels = [header.index(name) for name in _LABEL_NAMES if name in header] or others * (len(others) == 1)
+    return dict([next(iter(keys.items())), ("label", labels[0])]) if keys and labels else {}

@@ -11,6 +11,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from worldtrace.pipelines.geo import east_north_m
+from worldtrace.pipelines.spreadsheets import FORMULA_START
 from worldtrace.schemas.visits import RECONSTRUCTIONS
 
 _PLACES_DRAWN = 12
@@ -34,10 +35,7 @@ def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return pc.strftime(column.cast(pa.timestamp("s")), "%Y-%m-%dT%H:%M:%SZ")
     if pa.types.is_list(column.type):
         column = pc.binary_join(column.cast(pa.list_(pa.string())), "|")
-    if column.type != pa.string():
-        return column
-    is_formula = pc.match_substring_regex(column, r"^([=@\t\r]|[+-].*[^-\d.,|])")  # a spreadsheet would run it
-    return pc.if_else(is_formula, pc.binary_join_element_wise("'", column, ""), column)
+    return pc.replace_substring_regex(column, FORMULA_START, r"'\1") if column.type == pa.string() else column
 
 
 def draw_day(rows: pa.Table, path: Path) -> None:

@@ -1,21 +1,13 @@
 """Reads the optional table of people: age, gender and known anchors."""
 
-import csv
-import io
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from worldtrace.pipelines import storage
-from worldtrace.pipelines.sources import archives, streams
 from worldtrace.pipelines.sources.columns import PEOPLE_NAMES, plain_name
-from worldtrace.pipelines.sources.parquet import is_parquet
-from worldtrace.pipelines.sources.trace import Refusal
+from worldtrace.pipelines.sources.small_tables import read_fields
 from worldtrace.schemas.errors import UserError
-from worldtrace.schemas.traces import Limits
 from worldtrace.schemas.visits import ANCHORS, FACTS
 
 _ANCHOR_NAMES = {"primary": ("home", "primary"), "secondary": ("work", "workplace", "secondary")}
@@ -32,13 +24,15 @@ _NAMES = {
 }
 _GENDERS = {"female": "f female w woman", "male": "m male man", "other": "o x d other diverse nonbinary"}
 _MISSING = {"", "na", "nan", "null", "none", "unknown", "u", "prefernottosay"}
-_HEAD_ROWS = 50
+_NEEDS = "person_id and any of age, gender, home_lon, home_lat, work_lon and work_lat"
 
 
 def read_people(location: str) -> pa.Table:
     """Rows of `FACTS`, from a CSV or Parquet file. A cell that cannot be read is an error that names its row."""
     people: dict[str, dict[str, Any]] = {}
-    for number, cells in _named_rows(location):
+    for number, cells in read_fields(location, _find_fields, _NEEDS)[1]:
+        if not cells["person_id"]:
+            continue
         try:
             person = _person(cells)
         except ValueError as error:
@@ -48,42 +42,10 @@ def read_people(location: str) -> pa.Table:
     return pa.Table.from_pylist(list(people.values()), FACTS)
 
 
-def _named_rows(location: str) -> Iterator[tuple[int, dict[str, str]]]:
-    for rows in _readings(location):
-        for number, header in enumerate(rows[:_HEAD_ROWS], 1):
-            plain = list(map(plain_name, header))
-            found = {field: [plain.index(name) for name in names if name in plain] for field, names in _NAMES.items()}
-            if "person_id" in (at := {field: own[0] for field, own in found.items() if own}) and len(at) > 1:
-                for offset, row in enumerate(rows[number:], 1):
-                    cells = {field: row[index].strip() for field, index in at.items() if index < len(row)}
-                    if cells.get("person_id") and row != header:
-                        yield number + offset, cells
-                return
-    raise UserError(
-        f"{location} needs a header with person_id and any of age, gender, home_lon, home_lat, work_lon and work_lat"
-    )
-
-
-def _readings(location: str) -> Iterator[list[list[str]]]:
-    """The file's cells, under each separator that it may have."""
-    try:
-        with archives.opened(storage.normalize(location), Limits()) as file:
-            member = next(archives.unpack(file))
-            if isinstance(member, Refusal):
-                raise member
-            content = b"".join(streams.as_utf8(member.stream))
-        if is_parquet(content):
-            table = pq.read_table(pa.BufferReader(content))
-            rows = zip(*(column.cast(pa.string()).fill_null("").to_pylist() for column in table.columns), strict=True)
-            yield [table.column_names, *map(list, rows)]
-            return
-        text = content.decode("utf-8-sig", "backslashreplace")  # as the ids in `traces` were
-        for separator in ",;\t| ":
-            yield list(csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True))
-    except FileNotFoundError:
-        raise UserError(f"there is no file {location}") from None
-    except (Refusal, StopIteration, csv.Error, pa.ArrowException):
-        raise UserError(f"{location} is not a CSV or Parquet table") from None
+def _find_fields(header: list[str]) -> dict[str, int]:
+    found = {field: [header.index(name) for name in names if name in header] for field, names in _NAMES.items()}
+    columns = {field: own[0] for field, own in found.items() if own}
+    return columns if "person_id" in columns and len(columns) > 1 else {}
 
 
 def _person(cells: dict[str, str]) -> dict[str, Any]:

@@ -3,10 +3,12 @@
 import argparse
 import csv
 import json
+import re
 import sys
 from typing import TYPE_CHECKING
 
 from worldtrace.commands.options import existing_lake
+from worldtrace.pipelines.spreadsheets import FORMULA_START
 from worldtrace.schemas.errors import UserError
 
 if TYPE_CHECKING:
@@ -55,7 +57,7 @@ def print_rows(rows: "pa.Table") -> None:
     def cell(value: object) -> object:
         if isinstance(value, list):
             return json.dumps([round(number, 6) for number in value], separators=(",", ":"))
-        if isinstance(value, str) and value.startswith(("=", "+", "-", "@")):
+        if isinstance(value, str) and re.match(FORMULA_START, value):
             return f"'{value}"
         return round(value, 4) if isinstance(value, float) else value
 
