@@ -1,9 +1,13 @@
 """The executor's side of a run: a task writes its own Parquet files and reports them to the driver."""
 
+import gc
 import json
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple
+from functools import cache
+from zipimport import zipimporter
 
 import numpy as np
 import pyarrow as pa
@@ -52,6 +56,17 @@ def run_task(
     files = [astuple(file) for file in output.finish()]
     report = json.dumps({"files": files, "counts": {name: int(count) for name, count in output.counts.items()}})
     yield pa.RecordBatch.from_pylist([{REPORT.name: report}], schema.append(REPORT))
+    _settle_in(len(sys.modules))
+
+
+@cache
+def _settle_in(n_modules: int) -> None:
+    """After new imports. For each task, a worker would search them for garbage and reread Spark's zips: 0.3 s."""
+    gc.collect()
+    gc.freeze()
+    for path, finder in list(sys.path_importer_cache.items()):
+        if isinstance(finder, zipimporter):
+            del sys.path_importer_cache[path]
 
 
 def read_report(report: str) -> tuple[list[DataFile], dict[str, int]]:
