@@ -44,6 +44,15 @@ def to_device(batch: Tensors, device: torch.device) -> Tensors:
     return type(batch)(*(tensor.to(device, non_blocking=True) for tensor in batch))
 
 
+def pinned(batch: Tensors, device: torch.device) -> Tensors:
+    """In memory that a GPU can fetch from while it works."""
+    with torch.cuda.device(device):  # a new thread starts on GPU 0, whichever this process uses
+        copies = [torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True) for tensor in batch]
+    for copy, tensor in zip(copies, batch, strict=True):
+        copy.numpy()[...] = tensor.numpy()  # torch would start a thread per core, for each of the loader's
+    return type(batch)(*copies)
+
+
 def rank_and_count() -> tuple[int, int]:
     if distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()

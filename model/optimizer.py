@@ -43,9 +43,9 @@ class MuonAdam(torch.optim.AdamW):
                 weight.grad = None  # so that Adam passes it by
         for shape, pairs in by_shape.items():
             weights, directions = zip(*pairs, strict=True)
-            updates = _orthogonalized(torch.stack(directions)).unbind()
+            updates = _orthogonalized(torch.stack(directions)) * (group["lr"] * 0.2 * max(shape) ** 0.5)
             torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
-            torch._foreach_add_(weights, updates, alpha=-group["lr"] * 0.2 * max(shape) ** 0.5)
+            torch._foreach_sub_(weights, updates.contiguous().unbind())
         super().step()
 
 

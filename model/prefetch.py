@@ -6,22 +6,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Queue
 from typing import Any
 
-import torch
-
 _AHEAD_PER_THREAD = 8
 
 
 def prefetched(
-    jobs: Iterator[tuple[Any, Callable[[], Any]]], n_threads: int, device: torch.device | None = None
+    jobs: Iterator[tuple[Any, Callable[[], Any]]], n_threads: int, prepare: Callable[[Any], Any] = lambda batch: batch
 ) -> Generator[tuple[Any, Any]]:
     """Each of an endless stream's labels with its job's batch, in order, whatever the number of threads."""
 
     def run(label: Any, job: Callable[[], Any]) -> tuple[Any, Any]:
-        batch = job()
-        if device is None or device.type != "cuda":
-            return label, batch
-        with torch.cuda.device(device):  # a new thread starts on GPU 0, whichever this process uses
-            return label, type(batch)(*(tensor.pin_memory() for tensor in batch))
+        return label, prepare(job())
 
     if not n_threads:
         yield from (run(*job) for job in jobs)

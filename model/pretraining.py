@@ -19,7 +19,8 @@ from worldtrace.model.hardware import rank_and_count
 from worldtrace.model.inference import KIND, load_network
 from worldtrace.model.loader import SampleStream, batch_jobs, samples_per_track
 from worldtrace.model.network import UniTraj, reconstruction_loss
-from worldtrace.model.training import Progress, Runtime, Task, train
+from worldtrace.model.stepper import Runtime
+from worldtrace.model.training import Progress, Task, train
 from worldtrace.pipelines import storage
 from worldtrace.schemas.errors import UserError
 
@@ -48,7 +49,7 @@ def pretrain(
     chosen, runtime = PRESETS[preset], runtime or Runtime()
     config = replace(chosen.training, **training)
     torch.manual_seed(config.seed)
-    corpus = pinned_corpus(source, split, version, Checkpoint(out), runtime)
+    corpus = Corpus(source, split, pinned_version(source, version, out, runtime, KIND))
     return fit(UniTraj(chosen.network), chosen.sampling, config, epochs, corpus, runtime, out, {"preset": preset})
 
 
@@ -71,7 +72,7 @@ def finetune(
     network, earlier = load_network(parent)
     sampling = sampling_from_json(earlier["sampling"])._replace(mask_shares=_MASKS_OF_TASK[task])
     config = TrainingConfig(**earlier["training"] | _FINETUNING | training)
-    corpus = pinned_corpus(source, split, version, Checkpoint(out), runtime)
+    corpus = Corpus(source, split, pinned_version(source, version, out, runtime, KIND))
     about = {"preset": earlier["preset"], "task": task, "parent": "bundled" if model is None else parent.url}
     return fit(network, sampling, config, epochs, corpus, runtime, out, about)
 
@@ -92,15 +93,13 @@ def steps_for_epochs(epochs: float | None, samples_per_epoch: int, config: Train
     return math.ceil(epochs * samples_per_epoch / config.batch_size / rank_and_count()[1])
 
 
-def pinned_corpus(
-    source: Location, split: str, version: int | None, out: Checkpoint, runtime: Runtime, kind: str = KIND
-) -> Corpus:
+def pinned_version(source: Location, version: int | None, out: Location, runtime: Runtime, kind: str) -> int | None:
     """A run that is resumed reads the version that it began with, whatever has been published since."""
-    if version is None and not runtime.restart and out.has(CONFIG_NAME):
-        earlier = out.read_config(kind).get("data", {})
+    if version is None and not runtime.restart and Checkpoint(out).has(CONFIG_NAME):
+        earlier = Checkpoint(out).read_config(kind).get("data", {})
         if earlier.get("source") == storage.normalize(source):
-            version = earlier["table_version"]
-    return Corpus(source, split, version)
+            return earlier["table_version"]
+    return version
 
 
 def _validation_batches(corpus: Corpus, sampling: Sampling, motion: bool, config: TrainingConfig) -> list[Batch]:
@@ -149,5 +148,6 @@ def fit(
         "sampling": sampling._asdict(),
         "data": data,
     }
-    task = Task(network, loss or partial(reconstruction_loss, squared=not motion), stream, validation, description)
+    loss = loss or partial(reconstruction_loss, squared=not motion)
+    task = Task(network, loss, stream, validation, description, is_trained="parent" in about)
     return train(task, config, runtime, Checkpoint(out))

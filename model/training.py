@@ -1,4 +1,4 @@
-"""The training loop that every model shares: precision, DDP, schedule, early stopping, checkpoints and resuming."""
+"""The training loop that every model shares: validation, early stopping, checkpoints and resuming."""
 
 import json
 import sys
@@ -10,30 +10,17 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
 from worldtrace.model import hardware
 from worldtrace.model.checkpoint import CONFIG_NAME, WEIGHTS_NAME, Checkpoint
 from worldtrace.model.config import TrainingConfig
 from worldtrace.model.curves import CURVE_NAMES, write_curves
-from worldtrace.model.optimizer import make_optimizer
 from worldtrace.model.prefetch import prefetched
+from worldtrace.model.stepper import Runtime, Stepper, learning_rate
 from worldtrace.schemas.errors import UserError
 
 RESUME_NAME = "resume.safetensors"
-_COMPILE_FROM_STEPS = 2_000  # on a GPU; on a CPU, it needs a C++ compiler, which may be missing
-
-
-@dataclass(frozen=True)
-class Runtime:
-    """How to run. None is "whatever suits the hardware"."""
-
-    device: str | None = None
-    bf16: bool | None = None
-    compile: bool | None = None
-    loader_threads: int | None = None
-    restart: bool = False  # discard the run that the folder holds
 
 
 @dataclass(frozen=True)
@@ -45,6 +32,7 @@ class Task:
     stream: Callable[[Any], Iterator[tuple[Any, Callable[[], Any]]]]
     validation: Sequence[Any]  # batches, the same on every rank; with none, the last weights are kept
     description: dict[str, Any]  # goes into config.json; it has a `kind`
+    is_trained: bool = False  # the weights that it starts with are kept unless later ones beat them
 
 
 @dataclass
@@ -55,67 +43,6 @@ class Progress:
     finished: bool = False
     positions: list[Any] = field(default_factory=list)  # of each rank's stream
     history: list[dict[str, float | None]] = field(default_factory=list)
-
-
-class Stepper:
-    """A network with its optimizer, on a device, in a precision."""
-
-    def __init__(self, network: nn.Module, loss: Callable, config: TrainingConfig, runtime: Runtime) -> None:
-        self.device, self.loss, self.config = hardware.pick_device(runtime.device), loss, config
-        self.bf16 = hardware.has_bf16(self.device) if runtime.bf16 is None else runtime.bf16
-        self.network = self._training_network = network.to(self.device)
-        self.optimizer = make_optimizer(network, config.learning_rate, config.weight_decay, config.muon)
-        pays = self.device.type == "cuda" and config.steps >= _COMPILE_FROM_STEPS
-        if pays if runtime.compile is None else runtime.compile:
-            # Blocks share their compiled code, so this compiles, and recompiles for a new shape, many times sooner.
-            blocks = [block for stack in network.modules() if isinstance(stack, nn.ModuleList) for block in stack]
-            for part in blocks or [network]:
-                part.compile(dynamic=True)
-        if hardware.rank_and_count()[1] > 1:
-            self._training_network = DistributedDataParallel(network, forward_sync_buffers=False)
-
-    def step(self, batch: Any, number: int) -> Tensor:
-        torch.manual_seed(hash((self.config.seed, number, hardware.rank_and_count()[0])))  # dropout resumes too
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(self.config, number)
-        with torch.autocast(self.device.type, torch.bfloat16, self.bf16):
-            loss = self.loss(self._training_network, hardware.to_device(batch, self.device))
-        loss.backward()
-        nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
-        self.optimizer.step()
-        self.optimizer.zero_grad()
-        return loss.detach()
-
-    @torch.no_grad()
-    def validate(self, batches: Sequence[Any]) -> float:
-        """The mean loss. Each rank takes a share of the batches."""
-        rank, n_ranks = hardware.rank_and_count()
-        self.network.eval()
-        with torch.autocast(self.device.type, torch.bfloat16, self.bf16), torch.compiler.set_stance("force_eager"):
-            losses = [self.loss(self.network, hardware.to_device(b, self.device)) for b in batches[rank::n_ranks]]
-        self.network.train()
-        return sum(hardware.from_every_rank(float(sum(losses)))) / len(batches)
-
-    def state(self) -> dict[str, Tensor]:
-        tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
-        for index, values in self.optimizer.state_dict()["state"].items():
-            tensors |= {f"{index}/{name}": value for name, value in values.items()}
-        return tensors
-
-    def load_state(self, tensors: dict[str, Tensor]) -> None:
-        parts: dict[str, dict[str, Tensor]] = {}
-        for key, value in tensors.items():
-            part, _, name = key.partition("/")
-            parts.setdefault(part, {})[name] = value
-        self.network.load_state_dict(parts.pop("network"))
-        state = {int(index): values for index, values in parts.items()}
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
-
-
-def learning_rate(config: TrainingConfig, step: int) -> float:
-    """A linear rise, a plateau, and a linear fall over the last 70 % of the steps."""
-    rising, falling = (step + 1) / min(config.warmup_steps, config.steps / 10), (1 - step / config.steps) / 0.7
-    return config.learning_rate * min(rising, 1, falling)
 
 
 def train(task: Task, config: TrainingConfig, runtime: Runtime, out: Checkpoint) -> Progress:
@@ -129,12 +56,16 @@ def train(task: Task, config: TrainingConfig, runtime: Runtime, out: Checkpoint)
             if rank == 0:
                 print(f"{out.url} holds this run, finished; --restart trains again on the latest data", file=sys.stderr)
             return progress
+        if task.is_trained and task.validation and not progress.step:
+            progress.best_loss = stepper.validate(task.validation)
+            if rank == 0:
+                out.write_tensors(WEIGHTS_NAME, stepper.network.state_dict())
         n_threads = (
             hardware.loader_threads(stepper.device) if runtime.loader_threads is None else runtime.loader_threads
         )
         jobs = task.stream(tuple(progress.positions[rank]) if progress.positions else None)
         bar = tqdm(total=config.steps, initial=progress.step, unit="step", disable=True if rank else None)
-        with closing(prefetched(jobs, n_threads, stepper.device)) as batches, bar:
+        with closing(prefetched(jobs, n_threads, stepper.prepare)) as batches, bar:
             while not progress.finished:
                 n_steps, started = min(config.validate_every, config.steps - progress.step), time.perf_counter()
                 total = torch.zeros((), device=stepper.device)  # read once, so a GPU is not made to wait

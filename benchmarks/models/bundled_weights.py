@@ -14,7 +14,7 @@ from benchmarks.models.drives import Track, append_to_lake, as_recorded, cleaned
 from worldtrace.model.checkpoint import BUNDLED, WEIGHTS_NAME, Checkpoint
 from worldtrace.model.inference import KIND
 from worldtrace.model.pretraining import pretrain
-from worldtrace.model.training import Runtime
+from worldtrace.model.stepper import Runtime
 from worldtrace.pipelines.cleaning.pieces import step_lengths_m
 from worldtrace.pipelines.geo import METRES_PER_DEGREE
 from worldtrace.schemas.rules import FilterSettings

@@ -15,7 +15,7 @@ from worldtrace.model.classification.examples import Examples, read_examples
 from worldtrace.model.classification.network import ClassifierNetwork
 from worldtrace.model.classification.training import ENCODERS, TRAINING, fit, make_encoder
 from worldtrace.model.scores import with_interval
-from worldtrace.model.training import Runtime
+from worldtrace.model.stepper import Runtime
 
 _N_FOLDS = 4
 

@@ -21,8 +21,9 @@ from worldtrace.model.road_recovery.gaps import Gaps
 from worldtrace.model.road_recovery.locate import BUNDLED_ROAD_NET, ask
 from worldtrace.model.road_recovery.network import KIND, RoadNet, road_loss
 from worldtrace.model.road_recovery.routes import Routes
+from worldtrace.model.stepper import Runtime
 from worldtrace.model.tracks import Tracks, offsets_of
-from worldtrace.model.training import Runtime, Task, train
+from worldtrace.model.training import Task, train
 from worldtrace.pipelines.arrays import ranges
 from worldtrace.pipelines.matching.network import RoadNetwork
 

@@ -1,6 +1,6 @@
 """The loader, training and inference on simulated drives: `python -m benchmarks.models.speed`.
 
-Rates are per CPU second on one thread, or per second of the clock on a GPU.
+Rates are per CPU second on one thread.
 """
 
 import argparse
@@ -21,12 +21,11 @@ from benchmarks.models.drives import append_to_lake, simulated
 from worldtrace.model.batches import Batch
 from worldtrace.model.config import PRESETS
 from worldtrace.model.corpus import Corpus
-from worldtrace.model.hardware import loader_threads, pick_device
 from worldtrace.model.inference import load_model
 from worldtrace.model.loader import SampleStream
 from worldtrace.model.network import UniTraj, reconstruction_loss
 from worldtrace.model.prefetch import prefetched
-from worldtrace.model.training import Runtime, Stepper
+from worldtrace.model.stepper import Runtime, Stepper
 from worldtrace.pipelines.simulation.town import write_town
 
 N_TRAJECTORIES = 12_000
@@ -34,13 +33,13 @@ PAPER = PRESETS["paper"]
 _AUTHORS_SLOTS = 100  # of their 200, half go to the encoder
 
 
-def write_lake(folder: Path) -> None:
+def write_lake(folder: Path, n_trajectories: int = N_TRAJECTORIES) -> None:
     """Trips of 36 to 1,500 s with a mean of about 360 s, as in the paper's data, cut from longer drives."""
     write_town(folder / "town.osm.pbf")
     drives, rng = list(simulated(folder / "town.osm.pbf", 100, 1500)), np.random.default_rng(0)
-    lengths = np.clip(rng.lognormal(5.65, 0.75, N_TRAJECTORIES), 36, 1500).astype(int)
+    lengths = np.clip(rng.lognormal(5.65, 0.75, n_trajectories), 36, 1500).astype(int)
     append_to_lake(folder, {"train": (tuple(values[:n] for values in drives[i % 100]) for i, n in enumerate(lengths))})
-    print(f"{N_TRAJECTORIES:,} simulated trajectories of {lengths.mean():.0f} points on average")
+    print(f"{n_trajectories:,} simulated trajectories of {lengths.mean():.0f} points on average")
 
 
 def stream_of(lake: Path, preset: str, batch_size: int, seed: int = 0) -> SampleStream:
@@ -76,39 +75,38 @@ def padded_like_the_authors(batch: Batch) -> Batch:
     return Batch(*map(padded, batch[:-1]), batch.unit_m)
 
 
-def rate(step: Callable[[Batch, int], Tensor], batches: Iterable[Batch], on_gpu: bool) -> float:
-    clock = time.perf_counter if on_gpu else time.process_time
-    started, n_samples = clock(), 0
+def rate(step: Callable[[Batch, int], Tensor], batches: Iterable[Batch]) -> float:
+    started, n_samples = time.process_time(), 0
     for number, batch in enumerate(batches):
-        loss = step(batch, number)
+        step(batch, number)
         n_samples += len(batch.visible)
-    loss.item()  # waits for a GPU
-    return n_samples / (clock() - started)
+    return n_samples / (time.process_time() - started)
 
 
 def training(lake: Path) -> None:
     """The three ways take turns, and each is timed on batches that it has not seen, with the loader running."""
-    device = pick_device()
-    on_gpu = device.type == "cuda"
-    batch_size, loss = 1024 if on_gpu else 32, partial(reconstruction_loss, squared=True)
+    batch_size, loss = 32, partial(reconstruction_loss, squared=True)
     ways = {
-        "the authors' way (fp32, eager, padded to 200)": (Runtime(bf16=False, compile=False), padded_like_the_authors),
-        "ours, eager": (Runtime(compile=False), lambda batch: batch),
-        "ours, compiled": (Runtime(compile=True), lambda batch: batch),
+        "the authors' way (fp32, eager, padded to 200)": (
+            Runtime("cpu", bf16=False, compile=False),
+            padded_like_the_authors,
+        ),
+        "ours, eager": (Runtime("cpu", compile=False), lambda batch: batch),
+        "ours, compiled": (Runtime("cpu", compile=True), lambda batch: batch),
     }
     runs = {}
     for name, (runtime, reshape) in ways.items():
-        stream = prefetched(stream_of(lake, "paper", batch_size)(), loader_threads(device), device)
+        stream = prefetched(stream_of(lake, "paper", batch_size)(), 1)
         stepper = Stepper(UniTraj(PAPER.network), loss, replace(PAPER.training, batch_size=batch_size), runtime)
         batches = map(reshape, (batch for _, batch in stream))
         warm_up = islice(stream_of(lake, "paper", batch_size, seed=1)(), 20 if runtime.compile else 1)
-        rate(stepper.step, (reshape(job()) for _, job in warm_up), on_gpu)
-        runs[name] = stepper, batches, 4 if reshape is padded_like_the_authors and not on_gpu else 16
+        rate(stepper.step, (reshape(job()) for _, job in warm_up))
+        runs[name] = stepper, batches, 4 if reshape is padded_like_the_authors else 16
     with torch.compiler.set_stance("eager_on_recompile"):  # no compiling while the clock runs
-        turns = [[rate(s.step, islice(batches, n), on_gpu) for s, batches, n in runs.values()] for _ in range(4)]
+        turns = [[rate(s.step, islice(batches, n)) for s, batches, n in runs.values()] for _ in range(4)]
     rates = 1 / np.mean(1 / np.array(turns), axis=0)
     for name, found in zip(ways, rates, strict=True):
-        print(f"paper preset on {device}, {name}: {found:,.0f} trajectories/s, {found / rates[0]:.2f} times")
+        print(f"paper preset, {name}: {found:,.0f} trajectories/s, {found / rates[0]:.2f} times")
 
 
 def inference(lake: Path) -> None:

@@ -23,7 +23,7 @@ from worldtrace.model.evaluation import Cases, Protocol, make_cases, tuned_kalma
 from worldtrace.model.inference import Model
 from worldtrace.model.network import UniTraj
 from worldtrace.model.pretraining import fit
-from worldtrace.model.training import Runtime
+from worldtrace.model.stepper import Runtime
 from worldtrace.pipelines import storage
 from worldtrace.pipelines.hashing import content_id
 

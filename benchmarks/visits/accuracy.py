@@ -14,7 +14,7 @@ from benchmarks.visits.population import Population, Town
 from benchmarks.visits.sets import REAL_SETS, real_visits
 from worldtrace.model.checkpoint import Checkpoint
 from worldtrace.model.scores import Scores, format_scores
-from worldtrace.model.training import Runtime
+from worldtrace.model.stepper import Runtime
 from worldtrace.model.visits.config import PRESETS
 from worldtrace.model.visits.days import Days
 from worldtrace.model.visits.evaluation import evaluate_visits

@@ -11,7 +11,7 @@ import pyarrow as pa
 from benchmarks.visits.population import Population, Town
 from benchmarks.visits.sets import visits_of
 from worldtrace.model.checkpoint import CONFIG_NAME, WEIGHTS_NAME, Checkpoint
-from worldtrace.model.training import Runtime
+from worldtrace.model.stepper import Runtime
 from worldtrace.model.visits.config import PRESETS
 from worldtrace.model.visits.days import Days
 from worldtrace.model.visits.inference import BUNDLED

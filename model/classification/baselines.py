@@ -14,8 +14,8 @@ from worldtrace.model.classification.examples import Examples
 from worldtrace.model.classification.network import ClassifierNetwork, Recurrent
 from worldtrace.model.classification.training import fit
 from worldtrace.model.config import TrainingConfig
+from worldtrace.model.stepper import Runtime
 from worldtrace.model.tracks import Tracks
-from worldtrace.model.training import Runtime
 from worldtrace.pipelines.geo import east_north_m
 
 Guesser = Callable[[Tracks], np.ndarray]  # the index of each track's class

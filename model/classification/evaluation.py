@@ -57,7 +57,9 @@ def evaluate_classifier(
     asked, note = examples.require_rows(split), "The baselines learned from the classifier's own training tracks."
     try:
         is_same = examples.source.items() <= data.items()
-        original = examples if is_same else read_examples(data["lake"], data["labels"], classes, data["version"])
+        original = (
+            examples if is_same else read_examples(data["source"], data["labels"], classes, data["table_version"])
+        )
         taught = original.require_rows(data["split"])
     except (UserError, OSError):
         taught = examples.of_split("train")

@@ -96,7 +96,7 @@ class Examples:
         """Those of the split, which must have some."""
         if not len(chosen := self.of_split(split)):
             found = f"it has {_listed(Counter(self.splits.tolist()))}, and --split all takes them all"
-            raise UserError(f"{self.source['lake']} has no labelled tracks in its {split} split: {found}")
+            raise UserError(f"{self.source['source']} has no labelled tracks in its {split} split: {found}")
         return chosen
 
     def __str__(self) -> str:
@@ -146,7 +146,7 @@ def read_examples(
         np.array(splits),
         classes,
         left_out,
-        {"lake": source.url, "labels": labels_url, "version": version},
+        {"source": source.url, "labels": labels_url, "table_version": version},
     )
 
 

@@ -1,7 +1,5 @@
 """`finetune classification`."""
 
-import math
-import os
 import sys
 from dataclasses import asdict, replace
 from functools import partial
@@ -10,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from worldtrace.model.checkpoint import CONFIG_NAME, Checkpoint
+from worldtrace.model.checkpoint import Checkpoint
 from worldtrace.model.classification.classifier import KIND
 from worldtrace.model.classification.crops import crop_jobs, crop_stream
 from worldtrace.model.classification.examples import Examples, read_examples
@@ -19,11 +17,11 @@ from worldtrace.model.classification.network import ClassifierNetwork, Encoder, 
 from worldtrace.model.config import TrainingConfig
 from worldtrace.model.hardware import rank_and_count
 from worldtrace.model.inference import load_network
-from worldtrace.model.training import Progress, Runtime, Task, train
+from worldtrace.model.pretraining import Location, pinned_version, steps_for_epochs
+from worldtrace.model.stepper import Runtime
+from worldtrace.model.training import Progress, Task, train
 from worldtrace.pipelines import storage
 from worldtrace.schemas.errors import UserError
-
-Location = str | os.PathLike[str]
 
 ENCODERS = ("tuned", "frozen", "untrained")
 TRAINING = TrainingConfig(steps=1_000, batch_size=64, learning_rate=3e-3, weight_decay=0.1, validate_every=200)
@@ -49,17 +47,11 @@ def finetune_classifier(
     config, runtime, checkpoint = replace(TRAINING, **training), runtime or Runtime(), Checkpoint(out)
     torch.manual_seed(config.seed)
     backbone = make_encoder(Checkpoint(model), encoder)
-    if checkpoint.has(CONFIG_NAME):  # a run that is resumed reads the version that it began with
-        earlier = checkpoint.read_config(KIND)["data"]
-        if version is None and not runtime.restart and earlier["lake"] == storage.normalize(lake):
-            version = earlier["version"]
+    version = pinned_version(lake, version, out, runtime, KIND)
     examples = read_examples(lake, labels, None if classes is None else parse_classes(classes), version)
     trained_on = examples.require_rows(split)
     _check_classes(trained_on, split, are_named=classes is not None)
-    if epochs is not None:
-        if not 0 < epochs < math.inf:
-            raise UserError(f"epochs must be above zero, not {epochs}")
-        config = replace(config, steps=math.ceil(epochs * len(trained_on) / config.batch_size / rank_and_count()[1]))
+    config = replace(config, steps=steps_for_epochs(epochs, len(trained_on), config))
     held_out = examples.of_split("validation")
     is_validated = split not in ("all", "validation") and held_out.n_people >= _FEWEST_VALIDATORS
     if rank_and_count()[0] == 0:

@@ -20,8 +20,9 @@ from worldtrace.model.generation.routes import Trip, profile_of
 from worldtrace.model.generation.sources import require_routes, sample_trips
 from worldtrace.model.hardware import rank_and_count
 from worldtrace.model.inference import load_network
-from worldtrace.model.pretraining import Location, parent_checkpoint, pinned_corpus, steps_for_epochs
-from worldtrace.model.training import Progress, Runtime, Task, train
+from worldtrace.model.pretraining import Location, parent_checkpoint, pinned_version, steps_for_epochs
+from worldtrace.model.stepper import Runtime
+from worldtrace.model.training import Progress, Task, train
 from worldtrace.pipelines.cleaning.pieces import step_lengths_m
 
 _DEFAULTS = TrainingConfig(steps=2_000, batch_size=32, learning_rate=4e-3, weight_decay=0.1, validate_every=200)
@@ -73,7 +74,7 @@ def finetune_generation(
     """Train a generator over the encoder of `model`, or of the bundled weights."""
     runtime, config, parent = runtime or Runtime(), replace(_DEFAULTS, **training), parent_checkpoint(model, out)
     unitraj = load_network(parent)[0]
-    corpus = pinned_corpus(source, split, version, Checkpoint(out), runtime, KIND).require_rows()
+    corpus = Corpus(source, split, pinned_version(source, version, out, runtime, KIND)).require_rows()
     trips = require_routes(sample_trips(corpus, _TRAINING_KM), corpus.url)
     profiles = [profile_of(trip) for trip in trips]
     quantiles = Denoiser.quantiles_of(np.concatenate(profiles))

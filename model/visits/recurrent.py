@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from worldtrace.model.config import TrainingConfig
-from worldtrace.model.training import Runtime, Stepper
+from worldtrace.model.stepper import Runtime, Stepper
 from worldtrace.model.visits.batches import Batch
 from worldtrace.model.visits.config import PRESETS, Preset
 from worldtrace.model.visits.days import Days

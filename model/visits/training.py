@@ -15,7 +15,8 @@ from worldtrace.model import hardware
 from worldtrace.model.checkpoint import WEIGHTS_NAME, Checkpoint
 from worldtrace.model.config import TrainingConfig
 from worldtrace.model.pretraining import steps_for_epochs
-from worldtrace.model.training import Progress, Runtime, Task, train
+from worldtrace.model.stepper import Runtime
+from worldtrace.model.training import Progress, Task, train
 from worldtrace.model.visits.batches import Batch
 from worldtrace.model.visits.config import CONTEXTS, Preset
 from worldtrace.model.visits.days import Days
@@ -58,7 +59,9 @@ def finetune_visits(
     validation = list(model.batches(history, held_out_questions(days, "validation", n_held_out)))
     description = {"kind": KIND, "network": asdict(model.network.config), "without": model.without, "split": split}
     stream = partial(training_stream, model, history, config)
-    task = Task(model.network, masked_place_loss, stream, validation, description | (about or {}))
+    task = Task(
+        model.network, masked_place_loss, stream, validation, description | (about or {}), is_trained=bool(parent)
+    )
     runtime = runtime or Runtime()
     # Batches differ in shape, and for each new one a CPU compiles its bf16 products again, as torch.compile would.
     progress = train(task, config, replace(runtime, bf16=bool(runtime.bf16), compile=bool(runtime.compile)), out)

@@ -79,7 +79,7 @@ def test_labels_may_come_from_a_file(folder, read_table, key):
 
 def test_another_lake_is_scored_when_the_first_is_gone(command, folder):
     config = json.loads((path := folder / "modes/config.json").read_text())
-    path.write_text(json.dumps(config | {"data": config["data"] | {"lake": str(folder / "gone")}}))
+    path.write_text(json.dumps(config | {"data": config["data"] | {"source": str(folder / "gone")}}))
     printed = command("evaluate classification --lake lake --model modes --baselines gradient_boosting")
     assert "are gone" in printed.err
     assert "gradient_boosting" in printed.out

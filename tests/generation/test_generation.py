@@ -13,7 +13,7 @@ from worldtrace.cli import main
 from worldtrace.model.checkpoint import BUNDLED, WEIGHTS_NAME
 from worldtrace.model.generation.training import finetune_generation
 from worldtrace.model.plane import to_plane
-from worldtrace.model.training import Stepper
+from worldtrace.model.stepper import Stepper
 from worldtrace.pipelines.geo import distance_m
 from worldtrace.pipelines.sources.files import read_traces
 from worldtrace.schemas.errors import UserError

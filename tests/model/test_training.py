@@ -12,10 +12,10 @@ from safetensors.torch import load_file
 
 from benchmarks.models.drives import append_to_lake
 from worldtrace.cli import main
-from worldtrace.model import training
 from worldtrace.model.config import PRESETS
 from worldtrace.model.inference import load_model
 from worldtrace.model.pretraining import finetune, pretrain
+from worldtrace.model.stepper import Runtime, Stepper
 from worldtrace.schemas.errors import UserError
 
 SHORT = {"steps": 12, "validate_every": 4, "batch_size": 16}
@@ -45,7 +45,7 @@ def test_a_killed_run_resumes_to_the_same_result_on_its_own_version(tmp_path, sp
     lake, whole, killed = tmp_path / "lake", tmp_path / "whole", tmp_path / "killed"
     append_to_lake(lake, splits)
     pretrain(lake, whole, "tiny", **SHORT)
-    step, steps_run = training.Stepper.step, []
+    step, steps_run = Stepper.step, []
 
     def dying(self, batch, number):
         steps_run.append(number)
@@ -53,7 +53,7 @@ def test_a_killed_run_resumes_to_the_same_result_on_its_own_version(tmp_path, sp
             raise KeyboardInterrupt
         return step(self, batch, number)
 
-    monkeypatch.setattr(training.Stepper, "step", dying)
+    monkeypatch.setattr(Stepper, "step", dying)
     with pytest.raises(KeyboardInterrupt):
         pretrain(lake, killed, "tiny", **SHORT)
     append_to_lake(lake, {"train": splits["test"]})
@@ -64,7 +64,7 @@ def test_a_killed_run_resumes_to_the_same_result_on_its_own_version(tmp_path, sp
 
     with pytest.raises(UserError, match=r"another value for seed \(0, not 1\)"):
         pretrain(lake, killed, "tiny", seed=1, **SHORT)
-    pretrain(lake, killed, "tiny", runtime=training.Runtime(restart=True), **SHORT)
+    pretrain(lake, killed, "tiny", runtime=Runtime(restart=True), **SHORT)
     assert json.loads((killed / "config.json").read_text())["data"]["table_version"] == 2
 
 
@@ -81,32 +81,36 @@ def test_early_stopping_keeps_the_best_weights(drive_lake, tmp_path, monkeypatch
         seen.append(self.network.head.weight.detach().cpu().clone())
         return next(scripted)
 
-    monkeypatch.setattr(training.Stepper, "validate", validate)
+    monkeypatch.setattr(Stepper, "validate", validate)
     progress = pretrain(drive_lake, tmp_path, "tiny", steps=100, validate_every=2, patience=2, batch_size=8)
     assert (progress.best_step, progress.step) == (4, 8)
     assert torch.equal(load_file(tmp_path / "model.safetensors")["head.weight"], seen[1])
 
 
 def test_two_processes_under_torchrun_keep_one_network(drive_lake, tmp_path):
+    two_ranks(drive_lake, tmp_path, "cpu")
+
+
+def two_ranks(drive_lake, tmp_path, device, first=""):
     script = tmp_path / "each_rank.py"
     script.write_text(
         "import os, sys, torch\n"
         "from worldtrace.cli import main\n"
-        "from worldtrace.model import training\n"
-        "step = training.Stepper.step\n"
+        "from worldtrace.model.stepper import Stepper\n"
+        "step = Stepper.step\n"
         "def spy(self, batch, number):\n"
         "    loss = step(self, batch, number)\n"
         "    torch.save((loss, self.network.state_dict()), f'{sys.argv[0]}.{os.environ[\"RANK\"]}')\n"
         "    return loss\n"
-        "training.Stepper.step = spy\n"
-        "main()\n"
+        "Stepper.step = spy\n"
+        f"{first}\nmain()\n"
     )
     launch = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     arguments = [
         "pretrain",
         "--preset=tiny",
         "--steps=6",
-        "--device=cpu",
+        f"--device={device}",
         "--lake",
         drive_lake,
         "--out",
@@ -117,20 +121,26 @@ def test_two_processes_under_torchrun_keep_one_network(drive_lake, tmp_path):
     done = subprocess.run(command, env=os.environ | loopback, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("holds the weights of step 6") == 1
-    (loss_0, weights_0), (loss_1, weights_1) = (torch.load(f"{script}.{rank}") for rank in range(2))
+    (loss_0, weights_0), (loss_1, weights_1) = (torch.load(f"{script}.{rank}", "cpu") for rank in range(2))
     assert loss_0 != loss_1  # each had its own batch
     torch.testing.assert_close(weights_0, weights_1, atol=0, rtol=0)
     torch.testing.assert_close(load_file(tmp_path / "m" / "model.safetensors"), dict(weights_0), atol=0, rtol=0)
 
 
 def test_finetuning_starts_from_the_bundled_weights(drive_lake, tmp_path, model):
-    main(["finetune", "prediction", "--lake", str(drive_lake), "--out", str(tmp_path), "--steps=2", "--batch-size=8"])
+    main(["finetune", "prediction", "--lake", str(drive_lake), "--out", str(tmp_path), "--steps=2", "--split=all"])
     config = json.loads((tmp_path / "config.json").read_text())
     assert (config["parent"], config["sampling"]["mask_shares"]) == ("bundled", [0, 0, 0, 1])
     change = (load_model(tmp_path, "cpu").network.head.weight - model.network.head.weight).abs().max()
     assert 0 < change < 0.01
     with pytest.raises(UserError, match="would be overwritten"):
         finetune("recovery", drive_lake, tmp_path, tmp_path)
+
+
+def test_finetuning_that_does_harm_keeps_the_weights_that_it_began_with(drive_lake, tmp_path, model):
+    progress = finetune("recovery", drive_lake, tmp_path, steps=3, batch_size=8, learning_rate=0.5)
+    assert (progress.best_step, progress.step) == (0, 3)
+    assert load_model(tmp_path).version == model.version
 
 
 @pytest.mark.parametrize(

@@ -108,6 +108,16 @@ def test_reconstruct_replaces_its_days_under_the_lock(copied, run, read_table):
         run(copied, "reconstruct")
 
 
+def test_a_resumed_run_reads_the_days_that_it_began_with(copied, run, tmp_path):
+    words = "finetune", "visits", "--steps", 2, "--out", tmp_path / "run"
+    first = run(copied, *words)
+    (tmp_path / "people.csv").write_text("person_id,age\np1,20\n")
+    version = copied.delta("visits").version()
+    run(copied, "visits", "--people", tmp_path / "people.csv")
+    assert copied.delta("visits").version() > version
+    assert run(copied, *words) == first
+
+
 def test_forget_reaches_all_that_came_from_a_trace(copied, run, read_table):
     traces = {Path(row["source_file"]).name: row["trace_id"] for row in read_table(copied, "traces").to_pylist()}
     rows = read_table(copied, "reconstructions").to_pylist()

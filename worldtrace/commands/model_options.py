@@ -54,7 +54,7 @@ def add_training(parser: argparse.ArgumentParser) -> None:
 
 def training_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `pretrain` and `finetune`."""
-    from worldtrace.model.training import Runtime
+    from worldtrace.model.stepper import Runtime
 
     runtime = Runtime(args.device, args.bf16, args.compile, args.loader_threads, args.restart)
     changes = {name: value for name in _TRAINING_FIELDS if (value := getattr(args, name)) is not None}
@@ -65,6 +65,8 @@ def print_outcome(progress: "Progress", out: str) -> None:
     if int(os.environ.get("RANK", 0)) == 0:
         loss = "" if progress.best_loss is None else f", validation loss {progress.best_loss:.4g}"
         print(f"{out} holds the weights of step {progress.best_step:,} of {progress.step:,}{loss}")
+        if not progress.best_step:
+            print("Those are the ones that it started with: on held-out data, no later ones did better.")
 
 
 def seconds(text: str) -> float:

@@ -48,9 +48,9 @@ def add_evaluate(parser: argparse.ArgumentParser, task: str) -> None:
 
 def _finetune(args: argparse.Namespace) -> None:
     from worldtrace.model.checkpoint import Checkpoint, weights_id
-    from worldtrace.model.pretraining import parent_checkpoint
+    from worldtrace.model.pretraining import parent_checkpoint, pinned_version
     from worldtrace.model.visits.days import Days, read_visits
-    from worldtrace.model.visits.inference import BUNDLED, load_visit_model
+    from worldtrace.model.visits.inference import BUNDLED, KIND, load_visit_model
     from worldtrace.model.visits.training import finetune_visits
 
     lake, chosen, parent = options.existing_lake(args), training_options(args), None
@@ -58,7 +58,9 @@ def _finetune(args: argparse.Namespace) -> None:
         parent = load_visit_model(parent_checkpoint(args.model or BUNDLED, args.out).url, "cpu")
         if parent.network.is_paper or args.preset == "paper":
             raise UserError("the paper's form is tied to the places of its training, so it cannot go with --model")
-    visits, version = read_visits(lake, chosen.pop("version"))
+    visits, version = read_visits(
+        lake, pinned_version(lake.url, chosen.pop("version"), args.out, chosen["runtime"], KIND)
+    )
     about = {"data": {"source": lake.url, "table_version": version}, "parent": parent and weights_id(parent.network)}
     out, preset = Checkpoint(args.out), PRESETS[args.preset]
     print_outcome(finetune_visits(Days(visits), out, preset, args.without, parent, about=about, **chosen), args.out)
