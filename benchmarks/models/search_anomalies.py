@@ -19,51 +19,51 @@ from worldtrace.model.tracks import Tracks
 Fault = Callable[[Track, np.random.Generator], Track | None]  # None where the track has no room for it
 
 _METHODS = ("With neighbours", "Alone", "Top speed", "Length over displacement")
-_FEWEST_PAIRS = 50
+_FEWEST_PAIRS = 20
 _CORNER_MPS = 8.0
 
 
-def _places(track: Track, like: Track | None = None) -> np.ndarray:
+def places_of(track: Track, like: Track | None = None) -> np.ndarray:
     lon, lat, _ = like or track
     east_m, north_m = to_plane(track[0], track[1], lon[0], lat[0])
     return east_m + 1j * north_m
 
 
-def _track(place: np.ndarray, seconds: np.ndarray, like: Track) -> Track:
+def track_of(place: np.ndarray, seconds: np.ndarray, like: Track) -> Track:
     return *from_plane(place.real, place.imag, like[0][0], like[1][0]), seconds
 
 
-def _along_m(place: np.ndarray) -> np.ndarray:
+def distances_along_m(place: np.ndarray) -> np.ndarray:
     return np.append(0, np.cumsum(abs(np.diff(place))))
 
 
 def jump(track: Track, rng: np.random.Generator) -> Track | None:
     """Up to a minute of fixes, or all the rest, moved by 100 to 500 m."""
-    place, seconds = _places(track), track[2]
+    place, seconds = places_of(track), track[2]
     if len(place) < 6:
         return None
     start_s = seconds[rng.integers(2, len(place) - 2)]
     is_moved = (seconds >= start_s) & (seconds <= start_s + rng.choice([rng.uniform(0, 60), np.inf]))
-    return _track(place + is_moved * rng.uniform(100, 500) * np.exp(2j * np.pi * rng.random()), seconds, track)
+    return track_of(place + is_moved * rng.uniform(100, 500) * np.exp(2j * np.pi * rng.random()), seconds, track)
 
 
 def bulge(track: Track, rng: np.random.Generator) -> Track | None:
     """One or two minutes of fixes pushed smoothly aside, by 200 to 500 m at most, with their times kept."""
-    place, seconds, span_s = _places(track), track[2], rng.uniform(60, 120)
+    place, seconds, span_s = places_of(track), track[2], rng.uniform(60, 120)
     if seconds[-1] < span_s + 40:
         return None
     shares = np.clip((seconds - rng.uniform(20, seconds[-1] - span_s - 20)) / span_s, 0, 1)
     if abs(chord := place[shares == 1][0] - place[shares == 0][-1]) < 100:
         return None
     aside = rng.choice([1j, -1j]) * rng.uniform(200, 500) * chord / abs(chord)
-    return _track(place + np.sin(np.pi * shares) ** 2 * aside, seconds, track)
+    return track_of(place + np.sin(np.pi * shares) ** 2 * aside, seconds, track)
 
 
 def _spliced(track: Track, start: int, end: int, place: np.ndarray, steps_s: np.ndarray) -> Track:
     """With other places between two fixes. The rest of the trip is delayed."""
-    own, own_steps_s = _places(track), np.diff(track[2])
+    own, own_steps_s = places_of(track), np.diff(track[2])
     seconds = np.cumsum([0, *own_steps_s[:start], *steps_s, *own_steps_s[end:]])
-    return _track(np.concatenate([own[: start + 1], place, own[end:]]), seconds, track)
+    return track_of(np.concatenate([own[: start + 1], place, own[end:]]), seconds, track)
 
 
 def block_detour(track: Track, rng: np.random.Generator) -> Track | None:
@@ -71,8 +71,8 @@ def block_detour(track: Track, rng: np.random.Generator) -> Track | None:
 
     It is driven with the trip's own speeds, stops and intervals, and slowly at the corners.
     """
-    place, steps_s = _places(track), np.diff(track[2])
-    along_m, skipped_m, depth_m = _along_m(place), rng.uniform(200, 800), rng.uniform(200, 600)
+    place, steps_s = places_of(track), np.diff(track[2])
+    along_m, skipped_m, depth_m = distances_along_m(place), rng.uniform(200, 800), rng.uniform(200, 600)
     if along_m[-1] < 1200:
         return None
     start, end = np.searchsorted(along_m, rng.uniform(100, along_m[-1] - skipped_m - 100) + np.array([0, skipped_m]))
@@ -80,7 +80,7 @@ def block_detour(track: Track, rng: np.random.Generator) -> Track | None:
         return None
     aside = rng.choice([1j, -1j]) * depth_m * chord / abs(chord)
     corners = np.array([place[start], place[start] + aside, place[end] + aside, place[end]])
-    corners_m = _along_m(corners)
+    corners_m = distances_along_m(corners)
     metres = np.arange(corners_m[-1])
     path = gaussian_filter1d(np.interp(metres, corners_m, corners), 8, mode="nearest")
     driven_m, taken_s, step = [0.0], [], start
@@ -108,15 +108,15 @@ class RealDetour:
         return np.column_stack([lon * np.cos(np.radians(lat.round())), lat]) * 111_195
 
     def __call__(self, track: Track, rng: np.random.Generator) -> Track | None:
-        place = _places(track)
-        along_m, own = _along_m(place), KDTree(np.column_stack([place.real, place.imag]))
+        place = places_of(track)
+        along_m, own = distances_along_m(place), KDTree(np.column_stack([place.real, place.imag]))
         probes = self._metres(*track[:2])[rng.integers(len(place), size=10)]
         near = np.concatenate([np.empty(0), *self.tree.query_ball_point(probes, 20)]).astype(int)
         for index in rng.permutation(np.unique(self.owners[near]))[:30]:
             other = self.others.track(index)
-            way = _places(other, like=track)
+            way = places_of(other, like=track)
             off_m, nearest = own.query(np.column_stack([way.real, way.imag]), distance_upper_bound=200)
-            way_m, touches = _along_m(way), np.flatnonzero(off_m < 20)
+            way_m, touches = distances_along_m(way), np.flatnonzero(off_m < 20)
             for gap in np.flatnonzero(np.diff(touches) > 1):
                 leaves, rejoins = touches[gap : gap + 2]
                 start, end, length_m = nearest[leaves], nearest[rejoins], way_m[rejoins] - way_m[leaves]
@@ -142,7 +142,7 @@ def _scores(model: Model, tracks: Tracks, others: Tracks) -> np.ndarray:
     """A row for each of `_METHODS`, for tracks that are in a lake with the others."""
     alone, rules = anomalies(tracks, model.locate).score, []
     for track in map(tracks.track, range(tracks.n_tracks)):
-        steps_m = abs(np.diff(place := _places(track)))
+        steps_m = abs(np.diff(place := places_of(track)))
         rules.append(((steps_m / np.diff(track[2])).max(), steps_m.sum() / (abs(place[-1]) + 1)))
     return np.array([alone + BeatenWays([tracks, others]).straying(tracks), alone, *np.transpose(rules)])
 

@@ -42,7 +42,6 @@ def pieces(name: str, work: Path) -> tuple[Tracks, Tracks]:
         split: Tracks.of(cleaned(trace for traces in people for trace in traces))
         for split, people in read_set(name).items()
     }
-    held_out = Tracks.join([splits["validation"], splits["test"]])
-    return (
-        (Tracks.join([splits["train"], held_out]), Tracks.of([])) if name == "columbus" else (held_out, splits["train"])
-    )
+    if name == "columbus":
+        return Tracks.join(list(splits.values())), Tracks.of([])
+    return splits["test"], Tracks.join([splits["train"], splits["validation"]])

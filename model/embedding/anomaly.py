@@ -1,6 +1,7 @@
 """An anomaly score: hide a track's oddest spots from the model, and compare its answers with what was recorded.
 
-Simple geometry chooses the spots, so the model is asked about a few in each track, however long.
+Simple geometry chooses the spots, so the model is asked about a few in each track, however long. A detour's score adds
+that of a network which reads the whole route.
 """
 
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
+from worldtrace.model.embedding.detours import STEP_M, likeliest_detours
 from worldtrace.model.embedding.resampling import by_distance, smoothed
 from worldtrace.model.tracks import Tracks
 from worldtrace.model.windows import at_most_1_hz
@@ -19,12 +21,11 @@ from worldtrace.pipelines.kernels import allocating_kernel
 Locate = Callable[[Tracks, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]  # as `Model.locate`
 
 _CONTEXT_FIXES = 8  # shown on a side of what is hidden
-_STEP_M, _CRUISE_MPS = 50.0, 10.0
+_CRUISE_MPS = 10.0
 _FEWEST_STEPS, _MOST_STEPS = 6, 80  # of a detour
 _HEADING_STEPS = 2
 _ASKED_SHARES = np.array([0.25, 0.5, 0.75])
-_SWERVE_STEPS = 10  # hidden, of about ten seconds each
-_RARE_WASTE, _RARE_SWERVE_M = 0.3, 340.0
+_ODDS_WEIGHT, _WASTE_WEIGHT = 0.28, 0.6  # so that ordinary driving seldom scores over 1
 
 
 class Anomalies(NamedTuple):
@@ -37,13 +38,9 @@ class Anomalies(NamedTuple):
 
 def anomalies(tracks: Tracks, locate: Locate) -> Anomalies:
     tracks = tracks.where(at_most_1_hz(tracks))
-    route = by_distance(even := smoothed(tracks), _STEP_M)
-    (jump, fix), (waste, middle), (swerve, point) = (
-        _jumps(tracks, locate),
-        _wastes(route, locate),
-        _swerves(even, locate),
-    )
-    detour, detour_s = (2 * waste + swerve) / 3, np.where(waste > swerve, route.seconds[middle], even.seconds[point])
+    route = by_distance(smoothed(tracks), STEP_M)
+    (jump, fix), (log_odds, detour_s) = _jumps(tracks, locate), likeliest_detours(route)
+    detour = _ODDS_WEIGHT * np.logaddexp(0, log_odds / 2 + 1) + _WASTE_WEIGHT * _wastes(route, locate)
     is_detour = detour > jump
     return Anomalies(
         np.maximum(jump, detour), is_detour.astype(np.int8), np.where(is_detour, detour_s, tracks.seconds[fix])
@@ -137,11 +134,11 @@ def _around(tracks: Tracks, owner: np.ndarray, start: np.ndarray, end: np.ndarra
     return tracks.gather(ranges(np.column_stack([start + 1 - counts[0], end]).ravel(), counts.T.ravel()), counts.sum(0))
 
 
-def _wastes(route: Tracks, locate: Locate) -> tuple[np.ndarray, np.ndarray]:
+def _wastes(route: Tracks, locate: Locate) -> np.ndarray:
     """How much longer a stretch is than the model's way between its ends. The route is driven evenly, with no stops."""
     starts, ends, lengths_m, weights = _most_roundabout(route)
     scores, asked = np.zeros(route.n_tracks), np.flatnonzero(weights)
-    start, end, step_s = starts[asked], ends[asked], _STEP_M / _CRUISE_MPS
+    start, end, step_s = starts[asked], ends[asked], STEP_M / _CRUISE_MPS
     shown = _around(route._replace(seconds=np.arange(len(route.lon)) * step_s), asked, start, end)
     at = (start[:, None] + (end - start)[:, None] * _ASKED_SHARES) * step_s
     answers = locate(shown, at.ravel(), np.arange(len(at) + 1) * len(_ASKED_SHARES))
@@ -149,31 +146,5 @@ def _wastes(route: Tracks, locate: Locate) -> tuple[np.ndarray, np.ndarray]:
         np.column_stack([route[axis][start], answers[axis].reshape(at.shape), route[axis][end]]) for axis in (0, 1)
     )
     needed_m = distance_m(lon[:, :-1], lat[:, :-1], lon[:, 1:], lat[:, 1:]).sum(1)
-    scores[asked] = _waste(lengths_m[asked], needed_m) * weights[asked] / _RARE_WASTE
-    return scores, (starts + ends) // 2
-
-
-def _sideways_m(miss: np.ndarray, chord: np.ndarray) -> np.ndarray:
-    """A miss along the way counts for less, as a red light causes one."""
-    return np.hypot((miss * chord.conj()).imag / (abs(chord) + 1e-6), 0.3 * abs(miss))
-
-
-def _swerves(even: Tracks, locate: Locate) -> tuple[np.ndarray, np.ndarray]:
-    """How far the middle of a hidden stretch of time lies from the model's answer."""
-    owner, points, half = even.owners, np.arange(len(even.lon)), _SWERVE_STEPS // 2
-    middle = points[(points - half > even.offsets[owner]) & (points + half < even.offsets[owner + 1] - 1)]
-    start, end = middle - half, middle + half
-    chord, bend = _between(even, start, end), _between(even, start - 1, start) - _between(even, end, end + 1)
-    cubic_miss = _between(even, start, middle) - chord / 2 - bend * _SWERVE_STEPS / 8
-    order = np.lexsort((-_sideways_m(cubic_miss, chord), owner[middle]))
-    worst = order[np.diff(owner[middle], prepend=-1) > 0]
-    asked, middle, shown = (
-        owner[middle[worst]],
-        middle[worst],
-        _around(even, owner[middle[worst]], start[worst], end[worst]),
-    )
-    answers = locate(shown, even.seconds[middle], np.arange(len(middle) + 1))
-    east_m, north_m = east_north_m(*answers, even.lon[middle], even.lat[middle])
-    scores, middles = np.zeros(even.n_tracks), even.offsets[:-1].copy()
-    scores[asked], middles[asked] = _sideways_m(east_m + 1j * north_m, chord[worst]) / _RARE_SWERVE_M, middle
-    return scores, middles
+    scores[asked] = _waste(lengths_m[asked], needed_m) * weights[asked]
+    return scores
