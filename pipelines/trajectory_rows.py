@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from worldtrace.pipelines import geo
 from worldtrace.pipelines.arrays import join_lists
-from worldtrace.pipelines.cleaning.filters import is_curated
-from worldtrace.pipelines.cleaning.pieces import MISSING_I32, Piece, step_lengths_m, summarize, to_e6
+from worldtrace.pipelines.cleaning.curation import is_curated
+from worldtrace.pipelines.cleaning.pieces import MISSING_I32, Piece, step_lengths_m, summarize
 from worldtrace.pipelines.hashing import content_key
+from worldtrace.pipelines.kernels import allocating_kernel
 from worldtrace.pipelines.matching.result import Match
 from worldtrace.schemas.rules import EnrichSettings, FitSettings
 from worldtrace.schemas.settings import Settings
@@ -45,23 +47,40 @@ def match_quality(way_id: np.ndarray, distance_m: np.ndarray, confidence: np.nda
     offsets_m = distance_m[way_id != -1]
     return {
         "matched_share": len(offsets_m) / len(way_id),
-        "mean_offset_m": float(offsets_m.mean()) if len(offsets_m) else None,
+        "mean_offset_m": float(offsets_m.sum()) / len(offsets_m) if len(offsets_m) else None,
         "max_offset_m": float(offsets_m.max()) if len(offsets_m) else None,
-        "match_confidence": float(confidence.mean()),
+        "match_confidence": float(confidence.sum()) / len(confidence),
     }
 
 
 def match_columns(piece: Piece, match: Match) -> dict[str, Any]:
-    matched = match.way_id != -1
-    steps_m = step_lengths_m(match.lon, match.lat)[matched[:-1] & matched[1:]]
-    return match_quality(*(values[piece.seconds] for values in (match.way_id, match.distance_m, match.confidence))) | {
-        "max_route_speed_mps": float(steps_m.max(initial=0)),
+    lon_e6, lat_e6, confidence_pct, longest_step_m = _as_stored(match.lon, match.lat, match.way_id, match.confidence)
+    observed = slice(None) if len(piece.seconds) == piece.n_points else piece.seconds
+    return match_quality(match.way_id[observed], match.distance_m[observed], match.confidence[observed]) | {
+        "max_route_speed_mps": longest_step_m,
         "routes": match.routes,
-        "matched_lon_e6": to_e6(np.where(matched, match.lon, MISSING_I32 / 1e6)),
-        "matched_lat_e6": to_e6(np.where(matched, match.lat, MISSING_I32 / 1e6)),
+        "matched_lon_e6": lon_e6,
+        "matched_lat_e6": lat_e6,
         "way_id": match.way_id,
-        "confidence_pct": np.rint(match.confidence * 100).astype(np.int8),
+        "confidence_pct": confidence_pct,
     }
+
+
+@allocating_kernel
+def _as_stored(
+    lon: np.ndarray, lat: np.ndarray, way_id: np.ndarray, confidence: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """And the longest step between two matched points."""
+    lon_e6, lat_e6 = np.empty(len(lon), np.int32), np.empty(len(lon), np.int32)
+    confidence_pct, longest_m = np.empty(len(lon), np.int8), 0.0
+    for point in range(len(lon)):
+        lon_e6[point] = lat_e6[point] = MISSING_I32
+        confidence_pct[point] = np.rint(confidence[point] * 100)
+        if way_id[point] != -1:
+            lon_e6[point], lat_e6[point] = np.rint(lon[point] * 1e6), np.rint(lat[point] * 1e6)
+            if point and way_id[point - 1] != -1:
+                longest_m = max(longest_m, geo.distance_m(lon[point - 1], lat[point - 1], lon[point], lat[point]))
+    return lon_e6, lat_e6, confidence_pct, longest_m
 
 
 def misfit(columns: dict[str, Any], settings: FitSettings) -> str | None:
@@ -77,13 +96,13 @@ def stretches_on_roads(piece: Piece, match: Match, settings: Settings) -> list[s
     """The fixes of each matched stretch that is large enough to stand alone."""
     on_road = np.flatnonzero(match.way_id[piece.seconds] != -1)
     breaks = np.flatnonzero(np.diff(piece.seconds[on_road]) > settings.cuts.max_gap_s) + 1
-    limits = settings.filters
+    limits, steps_m = settings.filters, step_lengths_m(piece.lon, piece.lat)
     return [
         slice(int(fixes[0]), int(fixes[-1]) + 1)
         for fixes in np.split(on_road, breaks)
         if len(fixes) > 1
         and piece.seconds[fixes[-1]] - piece.seconds[fixes[0]] + 1 >= limits.min_points
-        and piece.steps_m[fixes[0] : fixes[-1]].sum() >= limits.min_length_m
+        and steps_m[fixes[0] : fixes[-1]].sum() >= limits.min_length_m
     ]
 
 

@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from worldtrace.pipelines.cleaning import cuts, filters, fixes
-from worldtrace.pipelines.cleaning.pieces import MISSING_I32, Piece, step_lengths_m
-from worldtrace.pipelines.cleaning.recording import MISSING_I64, Recording
+from worldtrace.pipelines.cleaning.pieces import Piece
+from worldtrace.pipelines.cleaning.recording import Recording
 from worldtrace.pipelines.hashing import content_id
 from worldtrace.schemas.reasons import Reason
 from worldtrace.schemas.settings import Settings
@@ -73,27 +73,23 @@ class _Cleaner:
         return self.time_ms[rows] // 1000, self.lon_e7[rows] / 1e7, self.lat_e7[rows] / 1e7
 
     def _readable(self, rows: np.ndarray) -> np.ndarray:
-        lon, lat = self.lon_e7, self.lat_e7
-        for reason, mask in (
-            (Reason.NO_POSITION, (lon == MISSING_I32) | (lat == MISSING_I32)),
-            (Reason.OUT_OF_RANGE, (np.abs(lon) > 1_800_000_000) | (np.abs(lat) > 900_000_000)),
-            (Reason.NULL_ISLAND, (lon | lat) == 0),
-            (Reason.NO_TIME, self.time_ms == MISSING_I64),
-        ):
-            if mask.any():
-                rows = self._drop(rows, mask[rows], reason)
+        faults = fixes.unreadable(self.time_ms, self.lon_e7, self.lat_e7)
+        for number, reason in enumerate(fixes.UNREADABLE if np.count_nonzero(faults) else (), 1):
+            rows = self._drop(rows, faults[rows] == number, reason)
         return rows
 
     def _well_timed(self, rows: np.ndarray) -> np.ndarray:
         """Strays go before any sorting, and fixes are sorted only between breaks, as a clock may be set back."""
         time_ms = self.time_ms[rows]
         earliest_ms = 0 if self.recording.time_is_relative else _GPS_EPOCH_MS
+        if fixes.is_steady(time_ms, self.max_gap_s) and earliest_ms <= time_ms[0] and time_ms[-1] <= _YEAR_2100_MS:
+            return rows
         if time_ms.max() < earliest_ms or (len(rows) > 1 and time_ms.min() == time_ms.max()):
             return self._drop(rows, np.ones(len(rows), bool), Reason.PLACEHOLDER_CLOCK)
         rows = self._drop(rows, (time_ms < earliest_ms) | (time_ms > _YEAR_2100_MS), Reason.WILD_TIME)
-        steps_ms = np.diff(self.time_ms[rows])
-        if len(rows) < 2 or (steps_ms.min() > 0 and steps_ms.max() <= self.max_gap_s * 1000):
+        if len(rows) < 2:
             return rows
+        steps_ms = np.diff(self.time_ms[rows])
         breaks = fixes.clock_breaks(self.time_ms[rows], self.max_gap_s)
         rows = self._drop(rows, fixes.time_strays(self.time_ms[rows], breaks, self.max_gap_s), Reason.WILD_TIME)
         if steps_ms.min() > 0:
@@ -104,8 +100,7 @@ class _Cleaner:
         return rows[np.lexsort((self.time_ms[rows], stretch))]
 
     def _one_a_second(self, rows: np.ndarray) -> np.ndarray:
-        seconds = self.time_ms[rows] // 1000
-        return self._drop(rows, np.append(False, seconds[1:] == seconds[:-1]), Reason.THINNED)
+        return self._drop(rows, fixes.in_same_second(self.time_ms[rows]), Reason.THINNED)
 
     def _on_track(self, rows: np.ndarray) -> np.ndarray:
         rows = self._drop(rows, fixes.stale_positions(*self._track(rows), self.max_gap_s), Reason.REPEATED)
@@ -118,28 +113,24 @@ class _Cleaner:
     def _cut_and_judge(self, rows: np.ndarray) -> None:
         limits = self.settings.filters
         seconds, lon, lat = self._track(rows)
-        step_s = np.diff(seconds)
-        # Two fixes a millisecond apart, either side of a second, must not make a speed of that millisecond.
-        exact_step_s = np.maximum(np.diff(self.time_ms[rows]) / 1000, np.maximum(step_s, 1))
-        speed_mps = step_lengths_m(lon, lat) / exact_step_s
-        if (span_s := step_s[step_s > 0].sum()) < limits.min_trace_s:
+        speed_mps, step_s, span_s = cuts.steps(self.time_ms[rows], lon, lat)
+        if span_s < limits.min_trace_s:
             return self._reject(rows, Reason.SHORT_TRACE, f"lasts {span_s} s; the least is {limits.min_trace_s}")
         if limits.reject_constant_speed and filters.has_constant_speed(
-            speed_mps, exact_step_s, self.lon_e7[rows], self.lat_e7[rows]
+            speed_mps, step_s, self.lon_e7[rows], self.lat_e7[rows]
         ):
             return self._reject(rows, Reason.SYNTHETIC, f"always {np.median(speed_mps) * filters.KMH_PER_MPS:.1f} km/h")
 
-        modes = self._label_indexes(rows)
-        new_segment = np.diff(np.searchsorted(self.recording.segment_starts, rows, "right")) != 0
-        is_jump = cuts.jumps(speed_mps, self.max_speed_mps) & (step_s <= self.max_gap_s)
-        is_cut = is_jump | (step_s > self.max_gap_s) | (step_s <= 0) | (new_segment & (step_s > 1))
-        for start, end in self._stretches(seconds, lon, lat, is_cut | (np.diff(modes) != 0), is_jump):
+        modes, segments = self._label_indexes(rows), self.recording.segment_starts.searchsorted(rows, "right")
+        is_jump = cuts.jumps(speed_mps, self.max_speed_mps)
+        is_cut = cuts.breaks(seconds, segments, modes, is_jump, self.max_gap_s)
+        for start, end in self._stretches(seconds, lon, lat, is_cut, is_jump):
             mode = (self.recording.mode_labels or [])[modes[start]]["mode"] if modes[start] >= 0 else None
             self._judge(rows[start:end], speed_mps[start : end - 1], mode)
         if kept := self.result.kept:
             # The first fixes may be stale ones from elsewhere, so the ends of what is kept count as ends too.
             first, last = kept[0].piece, kept[-1].piece
-            ends = (*(np.array([lon[0], lat[0], lon[-1], lat[-1]]) * 1e6), first.lon_e6[0], first.lat_e6[0])
+            ends = (lon[0] * 1e6, lat[0] * 1e6, lon[-1] * 1e6, lat[-1] * 1e6, first.lon_e6[0], first.lat_e6[0])
             self.result.ends_e6 = [round(float(value)) for value in (*ends, last.lon_e6[-1], last.lat_e6[-1])]
 
     def _stretches(
@@ -150,7 +141,7 @@ class _Cleaner:
         for start, end in self._between_cuts(seconds, is_cut, is_jump, min_points):
             part = slice(start, end)
             stopped = cuts.stops(seconds[part], lon[part], lat[part], limits.stop_radius_m, limits.max_stop_s)
-            changes = start + 1 + np.flatnonzero(np.diff(stopped)) if (has_stop := stopped.any()) else ()
+            changes = start + 1 + np.flatnonzero(np.diff(stopped)) if (has_stop := np.count_nonzero(stopped)) else ()
             for first, last in pairwise([start, *changes, end]):
                 if stopped[first - start] or (has_stop and last - first == 1):
                     self.dropped[Reason.LONG_STOP] += int(last - first)
@@ -162,7 +153,7 @@ class _Cleaner:
     def _between_cuts(
         self, seconds: np.ndarray, is_cut: np.ndarray, is_jump: np.ndarray, min_points: int
     ) -> Iterable[tuple[int, int]]:
-        if not is_cut.any():
+        if not np.count_nonzero(is_cut):
             return [(0, len(seconds))]
         edges = np.concatenate([[0], np.flatnonzero(is_cut) + 1, [len(seconds)]])
         starts, ends = edges[:-1], edges[1:]

@@ -4,11 +4,48 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
+from worldtrace.pipelines.cleaning.pieces import MISSING_I32
+from worldtrace.pipelines.cleaning.recording import MISSING_I64
 from worldtrace.pipelines.geo import distance_m, east_north_m
+from worldtrace.schemas.reasons import Reason
 
 DAY_MS = 86_400_000
+UNREADABLE = (Reason.NO_POSITION, Reason.OUT_OF_RANGE, Reason.NULL_ISLAND, Reason.NO_TIME)
 _HARD_ACCELERATION_MPS2 = 4.0
 _MAX_TIME_STRAYS = 3
+
+
+@njit(cache=True)
+def unreadable(time_ms: np.ndarray, lon_e7: np.ndarray, lat_e7: np.ndarray) -> np.ndarray:
+    """For each fix, 0 or the first of `UNREADABLE` that it is, counting from 1."""
+    faults = np.empty(len(time_ms), np.int8)
+    for fix in range(len(faults)):
+        lon, lat = lon_e7[fix], lat_e7[fix]
+        if lon == MISSING_I32 or lat == MISSING_I32:
+            faults[fix] = 1
+        elif abs(lon) > 1_800_000_000 or abs(lat) > 900_000_000:
+            faults[fix] = 2
+        else:
+            faults[fix] = 3 if lon == lat == 0 else 4 if time_ms[fix] == MISSING_I64 else 0
+    return faults
+
+
+@njit(cache=True)
+def is_steady(time_ms: np.ndarray, max_gap_s: int) -> bool:
+    """Whether the clock only goes forward, with no gap."""
+    steady = True
+    for fix in range(1, len(time_ms)):
+        steady &= 0 < time_ms[fix] - time_ms[fix - 1] <= max_gap_s * 1000
+    return steady
+
+
+@njit(cache=True)
+def in_same_second(time_ms: np.ndarray) -> np.ndarray:
+    """As the fix before."""
+    is_same = np.zeros(len(time_ms), np.bool_)
+    for fix in range(1, len(time_ms)):
+        is_same[fix] = time_ms[fix] // 1000 == time_ms[fix - 1] // 1000
+    return is_same
 
 
 def clock_breaks(time_ms: np.ndarray, max_gap_s: int) -> np.ndarray:
@@ -78,8 +115,10 @@ def spikes(
     earlier, before, first = 0, 0, 1  # two good fixes, and the one in question
     while first < n - 1:
         resume = first
-        in_m, in_s = abs(_step_m(lon, lat, before, first)), seconds[first] - seconds[before]
-        for after in range(first + 1, min(first + max_fixes + 1, n)):
+        in_m, in_s = distance_m(lon[before], lat[before], lon[first], lat[first]), seconds[first] - seconds[before]
+        out_m = distance_m(lon[first], lat[first], lon[first + 1], lat[first + 1])
+        is_plain = in_m < min_detour_m / 2 and max(in_m, out_m) <= max_speed_mps  # as nearly all are
+        for after in range(first + 1, first if is_plain else min(first + max_fixes + 1, n)):
             if not (0 < in_s <= max_gap_s and 0 < seconds[after] - seconds[after - 1] <= max_gap_s):
                 break
             bridge, bridge_s = _step_m(lon, lat, before, after), seconds[after] - seconds[before]
@@ -96,8 +135,7 @@ def spikes(
                 )
                 away &= detour_m > min_detour_m + drivable_m
             if after == first + 1 and abs(bridge) <= max_speed_mps * bridge_s:
-                out_mps = abs(_step_m(lon, lat, first, after)) / (bridge_s - in_s)
-                away |= max(in_m / in_s, out_mps) > max_speed_mps
+                away |= max(in_m / in_s, out_m / (bridge_s - in_s)) > max_speed_mps
             if away:
                 resume = after
             if away or in_m < min_detour_m / 2:  # no longer spike starts with so small a step

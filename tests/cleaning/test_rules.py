@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.made_drives import START_S, Drive, drive, varying
 from worldtrace.pipelines.cleaning.clean import clean
-from worldtrace.pipelines.cleaning.filters import is_curated
+from worldtrace.pipelines.cleaning.curation import is_curated
 from worldtrace.pipelines.cleaning.pieces import MISSING_I32, summarize
 from worldtrace.pipelines.geo import METRES_PER_DEGREE, distance_m
 from worldtrace.schemas.rules import FilterSettings
