@@ -25,7 +25,7 @@ $(AIRFLOW_VENV)/installed: airflow_dags/requirements.txt airflow_dags/constraint
 	@touch $@
 
 airflow-constraints: | $(VENV)/bin/uv ## pin Airflow's dependencies anew
-	$(VENV)/bin/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+	$(VENV)/bin/uv pip compile --quiet --upgrade --universal --python-version $(PYTHON_VERSION) --no-header --no-annotate \
 		airflow_dags/requirements.txt --output-file airflow_dags/constraints.txt
 
 $(STACK_TOOLS)/installed:

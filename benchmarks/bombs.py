@@ -13,6 +13,7 @@ import tempfile
 import time
 import zipfile
 from collections.abc import Callable
+from compression import zstd
 from io import BytesIO
 from pathlib import Path
 
@@ -57,6 +58,7 @@ BOMBS: dict[str, Callable[[], bytes]] = {
     "gpx of documents": lambda: repeated(b"", b"<gpx>" + b"<trkpt/>" * 100 + b"</gpx>"),
     "gpx of blanks, bzip2": lambda: repeated(b"<gpx>", b"<a>" + b" " * 999, bz2.compress),
     "gpx of blanks, xz": lambda: repeated(b"<gpx>", b"<a>" + b" " * 999, lzma.compress),
+    "gpx of blanks, zstd": lambda: repeated(b"<gpx>", b"<a>" + b" " * 999, zstd.compress),
     "zips in zips": lambda: zipped(zipped(zipped(zipped(b"<gpx>" + b"<a/>" * 250_000, 16), 16), 16), 16),
     "zips of empty files": lambda: zipped(zipped(zipped(b"", 1000), 1000), 1000),
     "table of rows": lambda: repeated(_HEADER, b"1,1,1,1\n"),

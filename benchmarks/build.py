@@ -4,19 +4,21 @@ python -m benchmarks.build FOLDER [--fixes N] [--hz 10]    the simulated drives 
 """
 
 import argparse
+import json
 import multiprocessing
-import os
 import shutil
+import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from isal import igzip
 
-from benchmarks import scripts
 from benchmarks.common import DATA, WORLDTRACE, timed
 from worldtrace.pipelines.lake import Lake
+from worldtrace.pipelines.matching.fmm_process import script_command
 from worldtrace.pipelines.sources.files import read_traces
+from worldtrace.schemas.roads import ROAD_CLASS_KMH
 
 EXTRACTS = {
     name: DATA / "roads" / f"{name}.osm.pbf"
@@ -81,11 +83,11 @@ def main() -> None:
     if args.no_scripts:
         return
 
-    scripts.MATCHERS.update({drives / name: scripts.Fmm(extract) for name, extract in EXTRACTS.items()})
-    for script, files_per_core in ((scripts.researcher, 60), (scripts.expert, 400)):
-        sample = paths[:: max(1, len(paths) // (files_per_core * (os.cpu_count() or 1)))]
-        theirs = scripts.fixes_per_second(script, sample)
-        print(f"{script.__name__}, {len(sample)} files: {theirs:,.0f} fixes/s; ours is {rate / theirs:.1f} times that")
+    roads = {str(drives / name): str(extract) for name, extract in EXTRACTS.items()}
+    request = json.dumps({"roads": roads, "road_classes": list(ROAD_CLASS_KMH)})
+    output = subprocess.check_output(script_command(Path(__file__).with_name("scripts.py")), input=request, text=True)
+    for label, theirs in json.loads(output.splitlines()[-1]).items():
+        print(f"{label}: {theirs:,.0f} fixes/s; ours is {rate / theirs:.1f} times that")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,17 @@
-"""What people would write without WorldTrace: GPX files in, matched 1 Hz points out, with no lake and no checks."""
+# /// script
+# requires-python = ">=3.11,<3.13"
+# dependencies = ["fastmm==0.3.2", "gpxpy", "lxml", "numpy", "osmium", "pandas", "pyarrow"]
+# ///
+"""What people would write without WorldTrace: GPX files in, matched 1 Hz points out, with no lake and no checks.
+
+It runs in the older Python that fastmm needs, takes a request as JSON, and prints its rates as its last line.
+"""
 
 import gzip
+import json
 import multiprocessing
+import os
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -18,19 +28,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from lxml import etree
 
-from worldtrace.schemas.roads import ROAD_CLASS_KMH
-
 _FILES_PER_TASK = 10
 
 
 class Fmm:
     """fastmm on one extract, with the settings that were fastest and most accurate at 1 Hz."""
 
-    def __init__(self, roads: Path) -> None:
+    def __init__(self, roads: str, road_classes: list[str]) -> None:
         ways = [
             (way.id, way.tags.get("oneway") == "yes", [(n.ref, n.lon, n.lat) for n in way.nodes if n.location.valid()])
             for way in osmium.FileProcessor(roads).with_locations().with_filter(osmium.filter.KeyFilter("highway"))
-            if way.is_way() and way.tags["highway"] in ROAD_CLASS_KMH
+            if way.is_way() and way.tags["highway"] in road_classes
         ]
         uses = Counter(node[0] for _, _, nodes in ways for node in nodes)
         self.metres_per_degree = 111_195 * np.array([np.cos(np.radians(ways[0][2][0][2])), 1])
@@ -108,3 +116,17 @@ def fixes_per_second(script: Script, paths: list[Path]) -> float:
         tasks = [(script, paths[at : at + _FILES_PER_TASK], Path(folder, f"{at}.parquet")) for at in starts]
         started_s = time.monotonic()
         return sum(pool.starmap(_task, tasks, chunksize=1)) / (time.monotonic() - started_s)
+
+
+def main() -> None:
+    request, rates = json.load(sys.stdin), {}
+    MATCHERS.update({Path(drives): Fmm(roads, request["road_classes"]) for drives, roads in request["roads"].items()})
+    paths = sorted(path for drives in MATCHERS for path in drives.rglob("*.gpx.gz"))
+    for script, files_per_core in ((researcher, 60), (expert, 400)):
+        sample = paths[:: max(1, len(paths) // (files_per_core * (os.cpu_count() or 1)))]
+        rates[f"{script.__name__}, {len(sample)} files"] = fixes_per_second(script, sample)
+    print(json.dumps(rates))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,8 +1,8 @@
 # One image for Airflow and for Spark's master and workers, so that all run the same code, Python and JARs.
-FROM python:3.11.13-slim-bookworm
+FROM python:3.14-slim-trixie
 
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends libexpat1 libgomp1 make openjdk-17-jre-headless procps tini \
+    && apt-get install --yes --no-install-recommends libexpat1 libgomp1 make openjdk-25-jre-headless procps tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 worldtrace \
     && install -d -o worldtrace -g worldtrace /opt/worldtrace /data
@@ -12,14 +12,13 @@ WORKDIR /opt/worldtrace
 COPY --chown=worldtrace:worldtrace . .
 
 ENV PATH=/opt/worldtrace/.venv/bin:$PATH \
-    SPARK_HOME=/opt/worldtrace/.venv/lib/python3.11/site-packages/pyspark \
+    SPARK_HOME=/opt/worldtrace/.venv/lib/python3.14/site-packages/pyspark \
     PYSPARK_PYTHON=/opt/worldtrace/.venv/bin/python \
     WORLDTRACE_HOME=/data
 
 # The JARs go among Spark's own, so that no job has to send them to the executors.
 RUN UV_NO_CACHE=1 PIP_NO_CACHE_DIR=1 make setup-airflow EXTRAS=spark,model \
-    && jars=$(worldtrace jars --s3) \
-    && ln -s $jars "$SPARK_HOME/jars/"
+    && worldtrace jars --s3 --install
 
 ENTRYPOINT ["tini", "--"]
 CMD ["airflow_dags/start.sh"]

@@ -14,7 +14,7 @@ from pathlib import Path
 from worldtrace.pipelines.cache import cache_folder
 from worldtrace.schemas.errors import UserError
 
-JAVA_VERSIONS = (17, 21)
+JAVA_VERSIONS = (17, 21, 25)
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,22 @@ CORE_JARS = (
         "dcbb4484a51af2a1eaf30848e58991df13202e62507a6e8eedd31309fb1bba40",
     ),
 )
+# In place of Spark's own, 3.4.2, which cannot run on Java 25.
+HADOOP_JARS = (
+    Jar(
+        "org.apache.hadoop",
+        "hadoop-client-api",
+        "3.4.3",
+        "6443332781f26a7199009d9517cd1eb013fbf54ca1c9759a2a9e487542b1d52a",
+    ),
+    Jar(
+        "org.apache.hadoop",
+        "hadoop-client-runtime",
+        "3.4.3",
+        "bd20267b0555766ae84697dd888f074ca326d8e2ec3c0008928a6ac2966c67de",
+    ),
+)
+# These work with either.
 S3_JARS = (
     Jar("org.apache.hadoop", "hadoop-aws", "3.4.2", "d2d24e6b715b5656b9d238bf13b6682a07e2004dd36aad74a73aeb854319f4d9"),
     Jar(
@@ -68,12 +84,16 @@ def java_home() -> Path:
         if found and int(found[1]) in JAVA_VERSIONS:
             return candidate
     if sys.platform == "darwin":
-        install = "brew install openjdk@17"
+        install = "brew install openjdk@25"
     elif shutil.which("dnf"):
-        install = "sudo dnf install -y java-21-openjdk-headless"
+        install = "sudo dnf install -y java-25-openjdk-headless"
     else:
-        install = "sudo apt-get install -y openjdk-17-jre-headless"
-    raise UserError(f"Spark needs Java 17 or 21. Install it with: {install}")
+        install = "sudo apt-get install -y openjdk-25-jre-headless"
+    raise UserError(f"Spark needs Java 25, 21 or 17. Install it with: {install}")
+
+
+def needed(for_s3: bool) -> tuple[Jar, ...]:
+    return HADOOP_JARS + CORE_JARS + (S3_JARS if for_s3 else ())
 
 
 def fetch(jars: tuple[Jar, ...]) -> list[Path]:
@@ -85,12 +105,27 @@ def fetch(jars: tuple[Jar, ...]) -> list[Path]:
     return paths
 
 
-def _download(jar: Jar, path: Path) -> None:
-    print(f"Fetching {path.name}", file=sys.stderr)
+def spark_jars_folder() -> Path:
     pyspark = find_spec("pyspark")
     if pyspark is None or pyspark.origin is None:
         raise ModuleNotFoundError(name="pyspark")
-    ivy = next(Path(os.environ.get("SPARK_HOME") or Path(pyspark.origin).parent).glob("jars/ivy-*.jar"))
+    return Path(os.environ.get("SPARK_HOME") or Path(pyspark.origin).parent, "jars")
+
+
+def install(jars: tuple[Jar, ...]) -> list[Path]:
+    """Put the JARs among Spark's own, in place of other versions of them."""
+    folder, cached = spark_jars_folder(), fetch(jars)
+    for jar, path in zip(jars, cached, strict=True):
+        if not (folder / path.name).exists():
+            path.copy(folder / f"{path.name}.partial").rename(folder / path.name)
+        for other in set(folder.glob(f"{jar.name}-[0-9]*.jar")) - {folder / path.name}:
+            other.unlink()
+    return [folder / path.name for path in cached]
+
+
+def _download(jar: Jar, path: Path) -> None:
+    print(f"Fetching {path.name}", file=sys.stderr)
+    ivy = next(spark_jars_folder().glob("ivy-*.jar"))
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         command = [java_home() / "bin/java", "-jar", ivy, "-cache", scratch, "-notransitive", "-confs", "master"]
         command += ["-dependency", jar.group, jar.name, jar.version, "-retrieve", f"{scratch}/[artifact].[ext]"]

@@ -29,6 +29,7 @@ _LOCAL_JAVA_OPTIONS = (
     "-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
     "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
 )
+_NETTY_NO_UNSAFE = "io.netty.noUnsafe"  # on Java 25 it is true by default, and Arrow then fails
 _REQUIRED = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
@@ -90,6 +91,10 @@ def _start(name: str, needs_s3: bool) -> SparkSession:
     extensions = [*(conf.get("spark.sql.extensions") or "").split(","), "io.delta.sql.DeltaSparkSessionExtension"]
     conf.set("spark.sql.extensions", ",".join(dict.fromkeys(filter(None, extensions))))
     conf.setAll(list(_REQUIRED.items()))
+    jvm: Any = SparkContext._jvm
+    jvm.System.setProperty(_NETTY_NO_UNSAFE, "false")
+    executor_options = conf.get("spark.executor.extraJavaOptions") or ""
+    conf.set("spark.executor.extraJavaOptions", f"-D{_NETTY_NO_UNSAFE}=false {executor_options}")
     for key, value in (_DEFAULTS | (_s3_conf() if needs_s3 else {})).items():
         conf.setIfMissing(key, value)
     if _is_local(conf):
@@ -118,7 +123,7 @@ def _launch_local(needs_s3: bool) -> SparkConf:
     os.environ["JAVA_HOME"] = str(jars.java_home())
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    class_path = jars.fetch(jars.CORE_JARS + (jars.S3_JARS if needs_s3 else ()))
+    class_path = jars.fetch(jars.needed(needs_s3))
     memory_gb = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") >> 30
     log = _new_log()
     conf = SparkConf(loadDefaults=False).setAll(
@@ -145,6 +150,9 @@ def _submitted_conf(needs_s3: bool) -> SparkConf:
     conf = SparkConf()
     jvm: Any = SparkContext._jvm
     loader = jvm.Thread.currentThread().getContextClassLoader()
+    is_hadoop_recent = loader.getResource("org/apache/hadoop/security/authentication/util/SubjectUtil.class")
+    if int(jvm.System.getProperty("java.specification.version")) > 22 and not is_hadoop_recent:
+        raise UserError("this Spark's Hadoop is too old for this Java: run `worldtrace jars --install` on each node")
     missing = [] if loader.getResource("org/apache/sedona/spark/SedonaContext.class") else list(jars.CORE_JARS)
     if needs_s3 and not loader.getResource("org/apache/hadoop/fs/s3a/S3AFileSystem.class"):
         missing += jars.S3_JARS

@@ -49,7 +49,7 @@ class Checkpoint:
         try:
             config = json.loads(storage.read_bytes(f"{self.url}/{CONFIG_NAME}"))
             found, found_kind = int(config.pop("format_version")), config["kind"]
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except ValueError, KeyError, TypeError, AttributeError:
             raise UserError(f"{self.url}/{CONFIG_NAME} is damaged, or is not WorldTrace's") from None
         if found > CHECKPOINT_FORMAT_VERSION:
             limit = CHECKPOINT_FORMAT_VERSION

@@ -92,7 +92,7 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.n_observed)
 
-    def require_rows(self) -> "Corpus":
+    def require_rows(self) -> Corpus:
         if not len(self):
             hint = "" if self.split == "all" else f" in its {self.split} split; --split all takes every trajectory"
             raise UserError(f"{self.url} has no trajectories{hint}")
@@ -112,7 +112,7 @@ class Corpus:
             found, table_version = int(manifest["format_version"]), manifest["table_version"]
             if found <= SHARD_FORMAT_VERSION:
                 paths = sorted(file["path"] for file in manifest["files"] if self.split in (file["split"], "all"))
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise UserError(f"{url} is damaged: export the shards again") from None
         if found > SHARD_FORMAT_VERSION:
             raise UserError(

@@ -63,7 +63,7 @@ class Cases:
         east_m, north_m = to_plane(self.visible.lon, self.visible.lat, *self._origins[0])
         arrays = east_m + 1j * north_m, self.visible.seconds, self.hidden.seconds
         cuts = self.visible.offsets[1:-1], self.visible.offsets[1:-1], self.hidden.offsets[1:-1]
-        return list(zip(*map(np.split, arrays, cuts), strict=True))
+        return list(zip(*map(np.split, arrays, cuts, strict=True), strict=True))
 
     def errors_of_baseline(self, method: baselines.Method) -> np.ndarray:
         place = np.concatenate([method(*problem) for problem in self._problems])

@@ -3,14 +3,12 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed
 
 from worldtrace.schemas.errors import UserError
-
-Tensors = TypeVar("Tensors", bound=tuple)
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -39,12 +37,12 @@ def loader_threads(device: torch.device) -> int:
     return 1 if device.type == "cpu" else min(max(cores - 1, 1), 8)
 
 
-def to_device(batch: Tensors, device: torch.device) -> Tensors:
+def to_device[Tensors: tuple](batch: Tensors, device: torch.device) -> Tensors:
     """A named tuple of tensors, on the device."""
     return type(batch)(*(tensor.to(device, non_blocking=True) for tensor in batch))
 
 
-def pinned(batch: Tensors, device: torch.device) -> Tensors:
+def pinned[Tensors: tuple](batch: Tensors, device: torch.device) -> Tensors:
     """In memory that a GPU can fetch from while it works."""
     with torch.cuda.device(device):  # a new thread starts on GPU 0, whichever this process uses
         copies = [torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True) for tensor in batch]

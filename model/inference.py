@@ -46,7 +46,7 @@ class Model:
         return weights_id(self.network, str(self.window_points), RECIPE)
 
     def recover(
-        self, lon: ArrayLike, lat: ArrayLike, seconds: ArrayLike, at: ArrayLike, roads: "RoadNetwork | None" = None
+        self, lon: ArrayLike, lat: ArrayLike, seconds: ArrayLike, at: ArrayLike, roads: RoadNetwork | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Longitude and latitude at each of the times `at`. At the time of a fix, that fix."""
         track, wanted = checked_track(lon, lat, seconds), checked_times(at, like=seconds)

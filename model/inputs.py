@@ -24,7 +24,7 @@ def _numbers(name: str, values: ArrayLike) -> np.ndarray:
                 [moment.timestamp() if moment == moment else np.nan for moment in array.flat], array.shape
             )
         return np.asarray(array / np.timedelta64(1, "s") if array.dtype.kind == "m" else array, np.float64)
-    except (TypeError, ValueError, AttributeError):
+    except TypeError, ValueError, AttributeError:
         raise UserError(f"{name} must hold numbers") from None
 
 

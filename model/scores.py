@@ -38,4 +38,4 @@ def format_scores(scores: Scores, form: str, decimals: int = 2) -> str:
 
     rows = [["method", *metrics], *([name, *(cell(row, m) for m in metrics)] for name, row in scores.items())]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)

@@ -23,7 +23,7 @@ class Selection(NamedTuple):
     n_visible: np.ndarray
     n_hidden: np.ndarray
 
-    def take(self, indices: np.ndarray) -> "Selection":
+    def take(self, indices: np.ndarray) -> Selection:
         return Selection(self.points, self.starts[indices], self.n_visible[indices], self.n_hidden[indices])
 
 

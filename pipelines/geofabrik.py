@@ -50,7 +50,7 @@ class Geofabrik:
                 for feature in json.loads(content)["features"]
                 if feature.get("geometry") and "pbf" in feature["properties"]["urls"]
             ]
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except ValueError, KeyError, TypeError, AttributeError:
             regions = []
         if not regions:
             raise UserError(f"{index_url} is not an index of extracts with outlines, like Geofabrik's index-v1.json")

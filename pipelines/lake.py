@@ -53,7 +53,7 @@ class Lake:
     def has_rows(self, table: str) -> bool:
         return self.has_table(table) and bool(self.snapshot(table).files)
 
-    def delta(self, table: str, version: int | None = None) -> "DeltaTable":
+    def delta(self, table: str, version: int | None = None) -> DeltaTable:
         from deltalake import DeltaTable  # a third of a second that executors never need
         from deltalake.exceptions import DeltaError
 

@@ -7,6 +7,7 @@ import worldtrace  # noqa: F401  (turns the libraries' usage pings off)
 from benchmarks.common import DATA
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["UV_OFFLINE"] = "true"  # `make test` has fetched what fastmm runs in
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)

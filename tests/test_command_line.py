@@ -89,6 +89,17 @@ def test_an_unsuitable_java_is_passed_over_and_none_gets_the_command_to_run(tmp_
         jars.java_home()
 
 
+def test_installing_jars_replaces_only_their_other_versions(tmp_path, monkeypatch):
+    jars.fetch(jars.HADOOP_JARS)
+    (folder := tmp_path / "jars").mkdir()
+    for name in ("hadoop-client-api-3.4.2.jar", "hadoop-client-api-extras-1.jar"):
+        (folder / name).touch()
+    monkeypatch.setenv("SPARK_HOME", str(tmp_path))
+    installed = jars.install(jars.HADOOP_JARS)
+    assert set(folder.iterdir()) == {*installed, folder / "hadoop-client-api-extras-1.jar"}
+    assert all(path.stat().st_size for path in installed)
+
+
 @pytest.mark.parametrize("kind", [OSError, StorageError, DeltaError])
 def test_a_failure_of_storage_gets_one_line(monkeypatch, kind):
     def fail(args):

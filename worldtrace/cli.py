@@ -50,7 +50,7 @@ _EXTRA_OF_MODULE = {
     "torch": "model",
     "safetensors": "model",
     "sklearn": "model",
-    "fastmm": "fmm",
+    "uv": "fmm",
     "matplotlib": "plot",
 }
 

@@ -5,7 +5,6 @@ fastest where the set has no truth.
 """
 
 import argparse
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -64,10 +63,9 @@ def measure(name: str, matcher: str) -> tuple[int, Tally]:
 
 
 def main() -> None:
-    available = [name for name in MATCHERS if name != "valhalla" or "VALHALLA_PYTHON" in os.environ]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
-    parser.add_argument("--matchers", nargs="+", choices=available, default=available)
+    parser.add_argument("--matchers", nargs="+", choices=MATCHERS, default=list(MATCHERS))
     args = parser.parse_args()
     for matcher in set(args.matchers) - {"valhalla"}:  # load the compiled kernels, on other roads
         list(MATCHERS[matcher](*next(datasets.simulated("andorra", n_drives=1))))

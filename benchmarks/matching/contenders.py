@@ -1,7 +1,6 @@
 """The three matchers behind one call. A peer answers once for each setting of its grid."""
 
 import json
-import os
 import subprocess
 import time
 from collections.abc import Iterator
@@ -18,6 +17,7 @@ from worldtrace.pipelines.cache import cache_folder
 from worldtrace.pipelines.hashing import content_id
 from worldtrace.pipelines.matching.fixes import make_fixes
 from worldtrace.pipelines.matching.fmm import FmmNetwork, FmmOptions, corridor, table_bound_m
+from worldtrace.pipelines.matching.fmm_process import FmmProcess, script_command
 from worldtrace.pipelines.matching.graph import RoadGraph
 from worldtrace.pipelines.matching.matcher import match_fixes
 
@@ -79,18 +79,17 @@ def fastmm(roads: Roads, traces: list[Trace]) -> Iterator[Answer]:
     all_fixes = [make_fixes(trace.lon, trace.lat, trace.seconds) for trace in traces]
     segments = np.unique(np.concatenate([corridor(roads.graph, fixes, 100.0) for fixes in all_fixes]))
     bound_m = table_bound_m(all_fixes[0]) if len(traces) == 1 else 1_000.0
-    network = FmmNetwork(roads.graph, segments, bound_m)
+    network = FmmNetwork(process := FmmProcess(), roads.graph, segments, bound_m)
     for setting, options in enumerate(FMM_GRID):
-        engine, started_s = _PreparedFmm(network, options), time.process_time()
+        engine, started_s = _PreparedFmm(network, options), process.cpu_s  # only the time in its own process
         matches = [
             match_fixes(engine, roads.graph, make_fixes(t.lon, t.lat, t.seconds), np.arange(len(t.lon))) for t in traces
         ]
-        cpu_s = time.process_time() - started_s
+        cpu_s = process.cpu_s - started_s
         yield Answer(setting, cpu_s, [driven(m.route_lines) for m in matches], sum(len(m.routes) for m in matches))
 
 
 def valhalla(roads: Roads, traces: list[Trace]) -> Iterator[Answer]:
-    """`VALHALLA_PYTHON` names a Python 3.12 with pyvalhalla."""
     folder = cache_folder(f"benchmarks/valhalla/{content_id(roads.path.read_bytes())}")
     if not (ordered := folder / "roads.osm.pbf").exists():  # Valhalla needs a file sorted by id
         reader = osmium.MergeInputReader()
@@ -98,7 +97,7 @@ def valhalla(roads: Roads, traces: list[Trace]) -> Iterator[Answer]:
         with osmium.SimpleWriter(ordered) as writer:
             reader.apply(writer)
     points = [[trace.lon.tolist(), trace.lat.tolist(), trace.seconds.tolist()] for trace in traces]
-    command = [os.environ["VALHALLA_PYTHON"], "-I", Path(__file__).with_name("valhalla_worker.py"), ordered, folder]
+    command = [*script_command(Path(__file__).with_name("valhalla_worker.py")), ordered, folder]
     request = json.dumps([(points, options) for options in VALHALLA_GRID])
     output = subprocess.run(command, input=request, stdout=subprocess.PIPE, text=True, check=True).stdout
     for setting, (cpu_s, shapes) in enumerate(json.loads(output.splitlines()[-1])):

@@ -30,7 +30,7 @@ class Trace:
     truth: Driven | None = None
     is_held_out: bool = True  # none of the matcher's constants was tuned on it
 
-    def thinned(self, interval_s: int) -> "Trace":
+    def thinned(self, interval_s: int) -> Trace:
         """The first fix of each interval, and the last of all."""
         kept = np.union1d(np.unique((self.seconds - self.seconds[0]) // interval_s, True)[1], len(self.lon) - 1)
         return replace(self, lon=self.lon[kept], lat=self.lat[kept], seconds=self.seconds[kept])

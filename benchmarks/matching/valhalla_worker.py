@@ -1,4 +1,8 @@
-"""Runs in Valhalla's own Python: `valhalla_worker.py ROADS FOLDER < request.json > answers.json`."""
+# /// script
+# requires-python = ">=3.14"
+# dependencies = ["pyvalhalla==3.9.1"]
+# ///
+"""Runs in an environment of its own: `valhalla_worker.py ROADS FOLDER < request.json > answers.json`."""
 
 import json
 import os

@@ -61,7 +61,7 @@ def evaluate_classifier(
             examples if is_same else read_examples(data["source"], data["labels"], classes, data["table_version"])
         )
         taught = original.require_rows(data["split"])
-    except (UserError, OSError):
+    except UserError, OSError:
         taught = examples.of_split("train")
         note = "The classifier's training tracks are gone, so the baselines learned from this lake's train split."
     if n_known := len(set(asked.people) & set(taught.people)):

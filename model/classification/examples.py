@@ -85,14 +85,14 @@ class Examples:
         weights /= np.bincount(self.targets, weights)[self.targets]
         return weights / weights.sum()
 
-    def take(self, indices: np.ndarray) -> "Examples":
+    def take(self, indices: np.ndarray) -> Examples:
         columns = {name: getattr(self, name)[indices] for name in ("targets", "people", "splits")}
         return replace(self, tracks=self.tracks.take(indices), **columns)
 
-    def of_split(self, split: str) -> "Examples":
+    def of_split(self, split: str) -> Examples:
         return self if check_split(split) == "all" else self.take(np.flatnonzero(self.splits == split))
 
-    def require_rows(self, split: str) -> "Examples":
+    def require_rows(self, split: str) -> Examples:
         """Those of the split, which must have some."""
         if not len(chosen := self.of_split(split)):
             found = f"it has {_listed(Counter(self.splits.tolist()))}, and --split all takes them all"
@@ -100,7 +100,7 @@ class Examples:
         return chosen
 
     def __str__(self) -> str:
-        counts = dict(zip(self.classes, np.bincount(self.targets, minlength=len(self.classes)), strict=True))
+        counts = dict(zip(self.classes, np.bincount(self.targets, minlength=len(self.classes)).tolist(), strict=True))
         text = f"{len(self):,} tracks of {self.n_people:,} people or recordings: {_listed(counts)}"
         return text + (f" (other labels in the lake: {_listed(self.left_out)})" if self.left_out else "")
 

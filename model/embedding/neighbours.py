@@ -46,7 +46,7 @@ class BeatenWays:
 
     def _add(self, visits: list[np.ndarray]) -> None:
         cells = np.concatenate([self._cells, *visits])
-        counts = np.append(self._counts, np.ones(len(cells) - len(self._counts)))
+        counts = np.pad(self._counts, (0, len(cells) - len(self._counts)), constant_values=1)
         self._cells, index = np.unique(cells, return_inverse=True)
         self._counts = np.bincount(index, counts).astype(np.int64)
 

@@ -30,11 +30,11 @@ class Ruler:
         self._values = first_lon + _running_sums(tracks, wrap_degrees(np.diff(tracks.lon))), tracks.lat, tracks.seconds
 
     @staticmethod
-    def of_time(tracks: Tracks) -> "Ruler":
+    def of_time(tracks: Tracks) -> Ruler:
         return Ruler(tracks, np.diff(tracks.seconds))
 
     @staticmethod
-    def of_distance(tracks: Tracks) -> "Ruler":
+    def of_distance(tracks: Tracks) -> Ruler:
         """For smoothed tracks. Short steps count for less, so that wandering at a standstill adds little."""
         steps_m = distance_m(tracks.lon[:-1], tracks.lat[:-1], tracks.lon[1:], tracks.lat[1:])
         return Ruler(tracks, steps_m**3 / (steps_m**2 + _JITTER_M**2) + 1e-3)

@@ -34,7 +34,7 @@ class Crowd(NamedTuple):
     acceleration_mps2: np.ndarray
 
     @staticmethod
-    def of(tracks: Sequence[Track]) -> "Crowd":
+    def of(tracks: Sequence[Track]) -> Crowd:
         rows = []
         for lon, lat, seconds in tracks:
             step_m, step_s = distance_m(lon[:-1], lat[:-1], lon[1:], lat[1:]), np.diff(seconds)

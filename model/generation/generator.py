@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import batched
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,8 +48,7 @@ class Generator:
         """Each route with a way to drive it, which depends on the seed and its number, not on the other routes."""
         if seed < 0:
             raise UserError("the seed must be zero or more")
-        numbered = enumerate(routes)
-        while some := list(islice(numbered, _ROUND_ROUTES)):
+        for some in batched(enumerate(routes), _ROUND_ROUTES, strict=False):
             rows = self.network.describe([route for _, route in some])
             for row, (number, route) in zip(rows, some, strict=True):
                 row += [np.random.default_rng((seed, number)).standard_normal((route.n_cells, 2))] * 2

@@ -30,12 +30,12 @@ class Places(NamedTuple):
     totals: np.ndarray  # over the trips: one each, their slowness, and their slowness beyond that of a crawl
 
     @staticmethod
-    def _summed(keys: np.ndarray, values: np.ndarray) -> "Places":
+    def _summed(keys: np.ndarray, values: np.ndarray) -> Places:
         keys, place = np.unique(keys, return_inverse=True)
         return Places(keys, np.stack([np.bincount(place, column, len(keys)) for column in values.T], -1))
 
     @staticmethod
-    def of_trip(route: Route, slowness: np.ndarray) -> "Places":
+    def of_trip(route: Route, slowness: np.ndarray) -> Places:
         """Its ends are left out, as in an export: they are often someone's home."""
         middles = (route.nodes[1:] + route.nodes[:-1]) / 2
         is_public = abs(middles[:, None] - route.nodes[[0, -1]]).min(1) >= TRIM_M
@@ -44,7 +44,7 @@ class Places(NamedTuple):
         return Places(keys, totals / totals[:, :1])
 
     @staticmethod
-    def of_all(trips: list["Places"]) -> "Places":
+    def of_all(trips: list[Places]) -> Places:
         keys, totals = Places._summed(*map(np.concatenate, zip(*trips, strict=True)))
         is_common = totals[:, 0] >= _MIN_TRIPS
         return Places(keys[is_common], totals[is_common].astype(np.float32))
@@ -55,7 +55,7 @@ class Places(NamedTuple):
         index = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         return self.totals[index] * (self.keys[index] == keys)[..., None]
 
-    def features(self, route: Route, without: "Places") -> np.ndarray:
+    def features(self, route: Route, without: Places) -> np.ndarray:
         """For each cell; zero where nothing is known. A training trip is described `without` its own part."""
         keys = _keys(route)
         totals = self._at(keys) - without._at(keys)

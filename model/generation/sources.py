@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -27,14 +27,13 @@ from worldtrace.pipelines.sources.options import SourceOptions
 from worldtrace.schemas.errors import UserError
 
 Line = tuple[np.ndarray, np.ndarray, float]  # longitudes, latitudes, and the tolerance with which to simplify them
-Found = TypeVar("Found")
 
 _FIRST_SAMPLE_POINTS = 5_000_000
 _NO_VALUE = -1_000_000_000
 _JOURNEY_S = (180, 720)
 
 
-def require_routes(found: list[Found], source: object) -> list[Found]:
+def require_routes[Found](found: list[Found], source: object) -> list[Found]:
     if not found:
         raise UserError(f"{source} has no route of {MIN_ROUTE_M:g} m or more")
     return found
@@ -101,7 +100,7 @@ def file_routes(path: str | os.PathLike[str], options: SourceOptions) -> list[Ro
     try:
         planned = [np.array(line, float)[:, :2].T for line in (reader(Path(path)) if reader else []) if line]
         lines = [(lon, lat, ROAD_TOLERANCE_M) for lon, lat in planned]
-    except (ValueError, TypeError, LookupError, OverflowError):
+    except ValueError, TypeError, LookupError, OverflowError:
         raise UserError(f"{path} has a line whose points are not pairs of numbers") from None
     if not all((abs(lon) <= 180).all() and (abs(lat) <= 90).all() for lon, lat, _ in lines):
         raise UserError(f"{path} has a point that is not in degrees: is it missing or projected, or lat before lon?")
@@ -119,7 +118,7 @@ def _geojson_lines(path: Path) -> list[Any]:
 
     try:
         json.loads(path.read_bytes(), object_hook=collect)
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):
+    except json.JSONDecodeError, UnicodeDecodeError, RecursionError:
         return []  # the general reader may know it, and else says what is wrong
     return lines
 

@@ -66,7 +66,7 @@ def _nearest_share(lines: np.ndarray, places: np.ndarray, astray_m: np.ndarray) 
     return (node + beyond.clip(-1, 1)) / (_LINE_POINTS - 1)
 
 
-def straight_answers_m(model: "Model", routes: Routes, at: np.ndarray, before: np.ndarray) -> np.ndarray:
+def straight_answers_m(model: Model, routes: Routes, at: np.ndarray, before: np.ndarray) -> np.ndarray:
     """Where on its route the model puts each time, when it is shown the route laid out along the equator."""
     stretch = routes.stretch_of(before)
     used, counts = np.unique(stretch, return_counts=True)

@@ -41,7 +41,7 @@ def _bundled_network() -> RoadNet:
     return network.eval()
 
 
-def ask(model: "Model", routes: Routes, at: np.ndarray, at_offsets: np.ndarray) -> Iterator[Asked]:
+def ask(model: Model, routes: Routes, at: np.ndarray, at_offsets: np.ndarray) -> Iterator[Asked]:
     """The times that a route spans, in batches."""
     indices, before = routes.in_gaps(at, at_offsets, SHORTEST_GAP_S)
     if not len(indices):
@@ -58,7 +58,7 @@ def ask(model: "Model", routes: Routes, at: np.ndarray, at_offsets: np.ndarray) 
 class OnRoads:
     """Answers as `model` does, except in the gaps that a matched route spans. It counts the answers in those."""
 
-    def __init__(self, model: "Model", roads: RoadNetwork, network: RoadNet | None = None) -> None:
+    def __init__(self, model: Model, roads: RoadNetwork, network: RoadNet | None = None) -> None:
         if not isinstance(roads, RoadNetwork):
             raise UserError("roads must be a RoadNetwork: make one with worldtrace.RoadNetwork.from_osm(path)")
         self.model, self.roads, self.network = model, roads, network or _bundled_network()

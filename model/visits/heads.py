@@ -26,7 +26,7 @@ class Guess(NamedTuple):
     places: Tensor  # of each logit, or -1; one row if it is the same for all
     elsewhere: Tensor  # the log odds that it is none of them
 
-    def calibrated(self, temperature: float | Tensor, shift: float | Tensor) -> "Guess":
+    def calibrated(self, temperature: float | Tensor, shift: float | Tensor) -> Guess:
         return Guess(self.logits / temperature, self.places, self.elsewhere + shift)
 
     def losses(self, answer: Tensor) -> Tensor:
@@ -78,7 +78,7 @@ class Vocabulary(NamedTuple):
     centre: Tensor
 
     @classmethod
-    def of(cls, days: Days, history: History) -> "Vocabulary":
+    def of(cls, days: Days, history: History) -> Vocabulary:
         visited = history.known.place
         centre = np.median(history.lon[visited]), np.median(history.lat[visited])
         return cls(torch.from_numpy(np.unique(_place_keys(days)[visited])), torch.tensor(centre))

@@ -70,7 +70,7 @@ def load_visit_model(location: str | os.PathLike[str] | None = None, device: str
         config, without = NetworkConfig(**description["network"]), tuple(description["without"])
         vocabulary = None if config.n_candidates else Vocabulary(tensors["head.keys"], tensors["head.centre"])
         network = Bert4Traj(config, vocabulary)
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise UserError(f"{checkpoint.url} is damaged: it does not describe a network") from None
     checkpoint.load_weights(network)
     return VisitModel(network.to(hardware.pick_device(device)), without)

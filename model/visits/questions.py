@@ -19,10 +19,10 @@ class Questions(NamedTuple):
     seen: Sightings
     asked: Sightings  # its places are the answers, or -1; only losses and scores read them
 
-    def take(self, rows: np.ndarray) -> "Questions":
+    def take(self, rows: np.ndarray) -> Questions:
         return Questions(self.days[rows], self.seen.take(rows), self.asked.take(rows))
 
-    def in_parts(self, n_asked: int) -> Iterator["Questions"]:
+    def in_parts(self, n_asked: int) -> Iterator[Questions]:
         """Whole days, with about this many times asked."""
         part = self.asked.starts[:-1] // n_asked
         return map(self.take, np.split(np.arange(len(part)), np.flatnonzero(np.diff(part)) + 1) if len(part) else [])

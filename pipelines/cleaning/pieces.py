@@ -33,7 +33,7 @@ class Piece:
         """Once its gaps are filled."""
         return int(self.seconds[-1]) + 1
 
-    def part(self, fixes: slice) -> "Piece":
+    def part(self, fixes: slice) -> Piece:
         seconds = self.seconds[fixes]
         return Piece(seconds - seconds[0], self.lon_e6[fixes], self.lat_e6[fixes], self.ele_dm[fixes])
 
@@ -44,10 +44,10 @@ class Piece:
         return np.array([self.seconds, self.lon_e6, self.lat_e6, self.ele_dm], np.int32).tobytes()
 
     @staticmethod
-    def unpack(packed: bytes) -> "Piece":
+    def unpack(packed: bytes) -> Piece:
         return Piece(*np.frombuffer(packed, np.int32).reshape(4, -1))
 
-    def filled(self) -> "Piece":
+    def filled(self) -> Piece:
         """With a point for every second, on the straight line between fixes."""
         known = self.ele_dm != MISSING_I32
         if self.n_points == len(known) and np.count_nonzero(known) in (0, len(known)):

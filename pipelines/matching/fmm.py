@@ -1,17 +1,12 @@
 """FMM (Yang and Gidófalvi 2018) as a second engine, from the optional `fastmm` package."""
 
-import os
-import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
-import fastmm
 import numpy as np
 
 from worldtrace.pipelines.kernels import kernel
 from worldtrace.pipelines.matching.fixes import between
+from worldtrace.pipelines.matching.fmm_process import FmmProcess
 from worldtrace.pipelines.matching.graph import METRES_PER_E7, RoadGraph, arcs_near
 from worldtrace.pipelines.matching.placement import BETWEEN_ROUTES_M, LEG
 from worldtrace.pipelines.roads.tiles import reach_m, wrap_e7
@@ -33,12 +28,13 @@ class FmmOptions:
 class FmmEngine:
     def __init__(self, settings: MatchSettings) -> None:
         self._options = FmmOptions(settings.search_radius_m, settings.noise_m or _GPS_ERROR_M)
+        self._process = FmmProcess()
 
     def place(self, graph: RoadGraph, fixes: np.ndarray) -> np.ndarray:
         segments = corridor(graph, fixes, self._options.candidate_search_radius)
         if len(fixes) < 2 or not len(segments):
             return np.empty(0, LEG)
-        return FmmNetwork(graph, segments, table_bound_m(fixes)).place(fixes, self._options)
+        return FmmNetwork(self._process, graph, segments, table_bound_m(fixes)).place(fixes, self._options)
 
 
 def corridor(graph: RoadGraph, fixes: np.ndarray, radius_m: float) -> np.ndarray:
@@ -75,27 +71,23 @@ def table_bound_m(fixes: np.ndarray) -> float:
 
 
 class FmmNetwork:
-    """Some segments of a graph, as FMM's edges and table of paths. One-ways are walls, and turns are free."""
+    """Some segments of a graph, as FMM's edges and table of paths. One-ways are walls, and turns are free.
 
-    def __init__(self, graph: RoadGraph, segments: np.ndarray, bound_m: float) -> None:
-        self._arcs = graph.arcs
+    A process holds one network, the latest.
+    """
+
+    def __init__(self, process: FmmProcess, graph: RoadGraph, segments: np.ndarray, bound_m: float) -> None:
+        self._process, self._arcs = process, graph.arcs
         self._edges = _chains(graph.arcs, segments)
         origin = graph.arcs[self._edges[0][0]]
         self._origin = int(origin["lon_e7"]), int(origin["lat_e7"])
-        with _silence():
-            self._network = fastmm.Network()
-        # FMM refuses an empty table, so it gets one short path far from everything.
-        self._network.add_edge(len(self._edges), source=1 << 62, target=(1 << 62) + 1, geom=[(1.0, 1.0), (2.0, 1.0)])
-        self._lengths_m = []
-        for number, edge in enumerate(self._edges):
+        self._lengths_m, edges = [], []
+        for edge in self._edges:
             nodes = graph.arcs[[*edge, edge[-1] ^ 1]]
             x, y = self._project(nodes)
             self._lengths_m.append(max(float(np.hypot(np.diff(x), np.diff(y)).sum()), 1e-3))
-            line = list(zip(x.tolist(), y.tolist(), strict=True))
-            self._network.add_edge(number, source=nodes[0]["node_id"], target=nodes[-1]["node_id"], geom=line)
-        with tempfile.TemporaryDirectory() as folder, _silence():
-            self._network.finalize()
-            self._matcher = fastmm.FastMapMatch(self._network, fastmm.TransitionMode.SHORTEST, bound_m, None, folder)
+            edges.append((*nodes["node_id"][[0, -1]].tolist(), list(zip(x.tolist(), y.tolist(), strict=True))))
+        process.call("load", edges, bound_m)
 
     def _project(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         lon_e7, lat_e7 = self._origin
@@ -106,37 +98,8 @@ class FmmNetwork:
     def place(self, fixes: np.ndarray, options: FmmOptions) -> np.ndarray:
         """Give the fixes their places, and return the legs that those refer to. Confidence is FMM's emission."""
         x, y = self._project(fixes)
-        trajectory = fastmm.Trajectory.from_xy_tuples(list(zip(x.tolist(), y.tolist(), strict=True)))
-        path: list[int] = []
-        routes: list[int] = []
-        places = []  # fix, index in the path, offset on that edge, distance
-        for route, piece in enumerate(self._matcher.match(trajectory, **vars(options)).subtrajectories):
-            for at, segment in enumerate(piece.segments, piece.start_index):
-                edges = [edge.edge_id for edge in segment.edges]
-                if len(routes) == 0 or routes[-1] != route:
-                    path.append(edges[0])
-                    routes.append(route)
-                    start = segment.p0
-                    places.append(
-                        (
-                            at,
-                            len(path) - 1,
-                            start.offset_from_start_of_edge,
-                            start.perpendicular_distance_to_matched_geometry,
-                        )
-                    )
-                if onward := edges[edges[0] == path[-1] :]:
-                    path += onward
-                    routes += [route] * len(onward)
-                end = segment.p1
-                places.append(
-                    (
-                        at + 1,
-                        len(path) - 1,
-                        end.offset_from_start_of_edge,
-                        end.perpendicular_distance_to_matched_geometry,
-                    )
-                )
+        points = list(zip(x.tolist(), y.tolist(), strict=True))
+        path, routes, places = self._process.call("match", points, vars(options))
         if not path:
             return np.empty(0, LEG)
 
@@ -152,20 +115,6 @@ class FmmNetwork:
         fixes["route_m"][at] = legs["route_m"][firsts][index] + share * np.add.reduceat(legs["to_m"], firsts)[index]
         fixes["confidence"][at] = np.exp(-0.5 * (distance_m / options.gps_error) ** 2)
         return legs
-
-
-@contextmanager
-def _silence() -> Iterator[None]:
-    """fastmm logs to the process's standard output, and has no switch for it."""
-    sys.stdout.flush()
-    saved = os.dup(1)
-    try:
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 1)
-        yield
-    finally:
-        os.dup2(saved, 1)
-        os.close(saved)
 
 
 def _chains(arcs: np.ndarray, segments: np.ndarray) -> list[list[int]]:

@@ -18,7 +18,7 @@ class Engine(Protocol):
 
 
 def make_engine(settings: MatchSettings) -> Engine:
-    """Raises `ModuleNotFoundError` if the engine's package is missing."""
+    """Raises `ModuleNotFoundError` if the engine's extra is missing."""
     if settings.engine == "hmm":
         return HmmEngine(settings)
     from worldtrace.pipelines.matching.fmm import FmmEngine

@@ -33,7 +33,7 @@ class RoadNetwork:
         self._engine, self._lock = make_engine(settings), threading.Lock()
 
     @classmethod
-    def from_osm(cls, path: str | PathLike[str], settings: MatchSettings = _DEFAULTS) -> "RoadNetwork":
+    def from_osm(cls, path: str | PathLike[str], settings: MatchSettings = _DEFAULTS) -> RoadNetwork:
         """Read `.osm.pbf`, or `.osm` plain or compressed."""
         return cls(read_tiles(path), settings)
 

@@ -18,11 +18,11 @@ class Match:
     route_lines: list[np.ndarray]  # their longitudes and latitudes, a row per node
 
     @classmethod
-    def nowhere(cls, n_points: int) -> "Match":
+    def nowhere(cls, n_points: int) -> Match:
         lon, lat, distance_m = np.full((3, n_points), np.nan)
         return cls(lon, lat, np.full(n_points, -1), distance_m, np.zeros(n_points), [], [])
 
-    def fill(self, entries: np.ndarray, part: "Match") -> None:
+    def fill(self, entries: np.ndarray, part: Match) -> None:
         """Take in the match of some of the points."""
         for name in ("lon", "lat", "way_id", "distance_m", "confidence"):
             getattr(self, name)[entries] = getattr(part, name)

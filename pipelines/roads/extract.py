@@ -66,7 +66,7 @@ def _concat(parts: Iterable[Located]) -> Located:
 
 def _reports_damage(method: Any) -> Any:
     @wraps(method)
-    def wrapped(part: "Part", *args: Any) -> Any:
+    def wrapped(part: Part, *args: Any) -> Any:
         try:
             return method(part, *args)
         except UserError:

@@ -16,16 +16,16 @@ class Messages:
     spans: np.ndarray  # start and end of each message
 
     @classmethod
-    def parse(cls, content: bytes) -> "Messages":
+    def parse(cls, content: bytes) -> Messages:
         return cls(np.frombuffer(content, np.uint8), np.array([[0, len(content)]]))
 
     def __len__(self) -> int:
         return len(self.spans)
 
-    def __getitem__(self, chosen: np.ndarray) -> "Messages":
+    def __getitem__(self, chosen: np.ndarray) -> Messages:
         return Messages(self.data, self.spans[chosen])
 
-    def children(self, field: int) -> "Messages":
+    def children(self, field: int) -> Messages:
         return Messages(self.data, _find_field(self.data, self.spans, field)[0])
 
     def integers(self, field: int) -> tuple[np.ndarray, np.ndarray]:

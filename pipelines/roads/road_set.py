@@ -26,11 +26,11 @@ class RoadSet(NamedTuple):
     turns: pa.Table
 
     @classmethod
-    def concat(cls, parts: Iterable["RoadSet"]) -> "RoadSet":
+    def concat(cls, parts: Iterable[RoadSet]) -> RoadSet:
         return cls(*(pa.concat_tables(tables) for tables in zip(NO_ROADS, *parts, strict=True)))
 
     @classmethod
-    def from_rows(cls, rows: pa.Table) -> "RoadSet":
+    def from_rows(cls, rows: pa.Table) -> RoadSet:
         return cls(
             *(
                 pa.table([pc.list_flatten(rows[name]) for name in part.names], part.names)

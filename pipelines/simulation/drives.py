@@ -59,7 +59,7 @@ class Simulator:
         self._scratch = threading.local()
 
     @classmethod
-    def from_osm(cls, path: str | PathLike[str]) -> "Simulator":
+    def from_osm(cls, path: str | PathLike[str]) -> Simulator:
         return cls(read_tiles(path))
 
     def drive(self, seed: int, index: int = 0, n_fixes: int = 360, receiver: Receiver = Receiver()) -> Drive:

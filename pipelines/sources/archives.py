@@ -5,6 +5,7 @@ import struct
 import tarfile
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -185,7 +186,7 @@ def _zip_content(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[b
     if entry.compress_type == zipfile.ZIP_LZMA:
         content: Any = archive.open(entry)
         return iter(partial(content.read1, 16 << 10), b"")
-    if entry.compress_type not in (zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2):
+    if entry.compress_type not in (zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_ZSTANDARD):
         return streams.chunks_of(archive.open(entry))
     stored = copy.copy(entry)
     stored.compress_type, stored.file_size = zipfile.ZIP_STORED, entry.compress_size
@@ -193,7 +194,18 @@ def _zip_content(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[b
     packed = streams.chunks_of(archive.open(stored))
     if entry.compress_type == zipfile.ZIP_DEFLATED:
         packed = chain([_GZIP_HEADER], packed, [struct.pack("<II", entry.CRC, entry.file_size & 0xFFFFFFFF)])
-    return streams.decompressed(Stream(packed)) or iter(())
+    chunks = streams.decompressed(Stream(packed)) or iter(())
+    return _checked(chunks, entry.CRC) if entry.compress_type == zipfile.ZIP_ZSTANDARD else chunks
+
+
+def _checked(chunks: Iterator[bytes], expected_crc: int) -> Iterator[bytes]:
+    """Zstandard need not carry a checksum of its own."""
+    crc = 0
+    for chunk in chunks:
+        crc = zlib.crc32(chunk, crc)
+        yield chunk
+    if crc != expected_crc:
+        raise zipfile.BadZipFile
 
 
 class _TarEntry(tarfile.TarInfo):
@@ -224,7 +236,7 @@ def _tar_entries(member: Member) -> Iterator[tuple[str, Stream]]:
             if entry.isreg() and entry.offset >= mine.start:
                 yield entry.name, Stream(_exactly(file, entry.size))
         is_damaged = member.stream.is_damaged
-    except (tarfile.TarError, ValueError, RecursionError):
+    except tarfile.TarError, ValueError, RecursionError:
         is_damaged = True
     if is_damaged:
         raise Refusal("The tar archive is cut short or damaged. Its files up to there were read.")

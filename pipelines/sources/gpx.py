@@ -45,7 +45,7 @@ class _Document:
         full, self.buffer = self.buffer, np.empty(min(4 * len(self.buffer), most_points + 3), gpx_scanner.POINT)
         self.buffer.view(np.uint8)[: full.nbytes] = full.view(np.uint8)
 
-    def finish(self, is_packing_damaged: bool) -> "_Document":
+    def finish(self, is_packing_damaged: bool) -> _Document:
         if self.state["is_open"]:
             self.damage = "The document is cut short."
         elif is_packing_damaged:

@@ -33,7 +33,7 @@ def read_traces(member: Member, options: SourceOptions) -> Iterator[Trace | Refu
             yield from [_trip(json.loads(line), member.name) for line in text.splitlines() if line.strip()]
         else:
             yield from _geojson(json.loads(text)["features"], member, options)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         raise Refusal("The JSON is cut short or damaged.") from None
 
 

@@ -50,7 +50,7 @@ class SourceOptions:
     crs: str | None = None
     dates: str | None = None
 
-    def preset(self, name: str) -> "SourceOptions":
+    def preset(self, name: str) -> SourceOptions:
         """These options, with what a named format fills in."""
         named = FORMATS[name]
         return replace(self, format=name, timezone=self.timezone or named.timezone, crs=self.crs or named.crs)

@@ -42,7 +42,7 @@ class ParquetTable:
                 if self._member.share != WHOLE:
                     yield next(self._read(source, range(source.num_row_groups)))
                 yield from self._read(source, self._member.share.of(source.num_row_groups))
-            except (pa.ArrowException, OSError, UnicodeError, KeyError):
+            except pa.ArrowException, OSError, UnicodeError, KeyError:
                 raise Refusal("The Parquet file is cut short or damaged.") from None
 
     def _read(self, source: pq.ParquetFile, groups: range) -> Iterator[pa.Table]:

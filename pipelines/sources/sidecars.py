@@ -68,7 +68,7 @@ class Sidecars:
             with archives.opened(url, self._limits) as file:
                 yield from (member for member in archives.unpack(file) if isinstance(member, Member))
 
-    def _geolife_labels(self, url: str) -> dict[str, "_ModeLabels"]:
+    def _geolife_labels(self, url: str) -> dict[str, _ModeLabels]:
         labels = (member for member in self._members(url) if member.name.endswith("/labels.txt"))
         return {member.name: _ModeLabels(member.stream.read(_MAX_SIDECAR_BYTES)) for member in labels}
 

@@ -58,5 +58,5 @@ def _readings(location: str) -> Iterator[list[list[str]]]:
             yield list(csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True))
     except FileNotFoundError:
         raise UserError(f"there is no file {location}") from None
-    except (Refusal, StopIteration, csv.Error, pa.ArrowException):
+    except Refusal, StopIteration, csv.Error, pa.ArrowException:
         raise UserError(f"{location} is not a CSV or Parquet table") from None

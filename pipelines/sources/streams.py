@@ -6,6 +6,7 @@ import io
 import lzma
 import zipfile
 from collections.abc import Callable, Iterator
+from compression import zstd
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
@@ -15,11 +16,19 @@ from worldtrace.pipelines import storage
 from worldtrace.schemas.errors import StorageError
 
 CHUNK_BYTES = 256 << 10  # stays in the processor's cache between unpacking and parsing
-DAMAGE_ERRORS: tuple[Any, ...] = (EOFError, OSError, lzma.LZMAError, igzip_lib.IsalError, zipfile.BadZipFile)
+DAMAGE_ERRORS: tuple[Any, ...] = (
+    EOFError,
+    OSError,
+    lzma.LZMAError,
+    zstd.ZstdError,
+    igzip_lib.IsalError,
+    zipfile.BadZipFile,
+)
 _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[], Any]] = {
     (b"\x1f\x8b",): lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP),
     tuple(b"BZh%d" % level for level in range(1, 10)): bz2.BZ2Decompressor,
     (b"\xfd7zXZ\0",): lambda: lzma.LZMADecompressor(memlimit=1 << 30),
+    (b"\x28\xb5\x2f\xfd",): zstd.ZstdDecompressor,
 }
 
 
@@ -53,20 +62,20 @@ class _StoredFile(io.RawIOBase):
     seekable = readable
 
 
-def open_file(url: str) -> "io.BufferedReader[_StoredFile]":
+def open_file(url: str) -> io.BufferedReader[_StoredFile]:
     return io.BufferedReader(_StoredFile(url), 8 << 20 if storage.is_s3(url) else 16 << 10)
 
 
 class Stream:
     """Bytes read once, front to back. `file` is set where the same bytes can also be read at random."""
 
-    def __init__(self, chunks: Iterator[bytes], parent: "Stream | None" = None, file: IO[bytes] | None = None) -> None:
+    def __init__(self, chunks: Iterator[bytes], parent: Stream | None = None, file: IO[bytes] | None = None) -> None:
         self._chunks, self._parent, self.file = chunks, parent, file
         self._held, self._n_used, self._position = b"", 0, 0
         self._is_damaged = False
 
     @classmethod
-    def of_file(cls, file: IO[bytes]) -> "Stream":
+    def of_file(cls, file: IO[bytes]) -> Stream:
         return cls(chunks_of(file), file=file)
 
     @property
@@ -119,7 +128,7 @@ def chunks_of(file: Any, size: int | None = None) -> Iterator[bytes]:
 
 
 def decompressed(stream: Stream) -> Iterator[bytes] | None:
-    """The content of a gzip, bzip2 or xz stream; None for any other."""
+    """The content of a gzip, bzip2, xz or Zstandard stream; None for any other."""
     head = stream.peek(6)
     for magic, new_decompressor in _DECOMPRESSORS.items():
         if head.startswith(magic):

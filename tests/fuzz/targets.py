@@ -6,6 +6,7 @@ import json
 import lzma
 import zipfile
 from collections.abc import Callable
+from compression import zstd
 from datetime import UTC, datetime
 from functools import cache, partial
 from pathlib import Path
@@ -42,6 +43,7 @@ PACKINGS = [
     gzip.compress,
     bz2.compress,
     partial(lzma.compress, preset=0),
+    zstd.compress,
     lambda content: tarred({"a": content, "b" * 120: content}),
     *(partial(lambda method, content: zipped({"a": content}, method), method) for method in (0, 8, 12, 14)),
 ]

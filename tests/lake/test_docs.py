@@ -112,7 +112,7 @@ def test_a_page_can_be_followed(page, readers_files, copied, sql, tmp_path, monk
     points = worldtrace.read_gpx("drive.gpx")
     names = {"lon": points["lon"].to_numpy(), "lat": points["lat"].to_numpy(), "seconds": range(len(points))}
     for program in blocks(page, "python"):
-        exec(program, names)
+        exec(program, names | {"__name__": "__main__"})
     for query in blocks(page, "sql"):
         assert sql(copied, query)
     assert set(tmp_path.rglob("*")) - given

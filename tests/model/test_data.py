@@ -102,7 +102,7 @@ def test_a_stream_carries_on_from_any_position_with_any_threads(drive_lake, pool
         with closing(prefetched(batches(whole[cut][0]), 3)) as rest:
             for (position, batch), (expected_position, expected) in zip(rest, whole[cut + 1 :], strict=False):
                 assert position == expected_position
-                assert all(map(torch.equal, batch, expected))
+                assert all(map(torch.equal, batch, expected, strict=True))
 
 
 def test_a_readers_error_reaches_the_training_loop():

@@ -1,7 +1,10 @@
 import bz2
 import gzip
 import lzma
+import tracemalloc
 import zipfile
+import zlib
+from compression import zstd
 
 import pytest
 
@@ -17,11 +20,11 @@ from worldtrace.schemas.reasons import Reason
 from worldtrace.schemas.traces import Limits
 
 MEMBERS = {"a.gpx": drive(2), "README": b"Hello", "__MACOSX/._a.gpx": b"\0\5", "./b/c.gz": gzip.compress(drive(3))}
-METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA, zipfile.ZIP_ZSTANDARD)
 PACKINGS = [
     *(zipped(MEMBERS, method) for method in METHODS),
-    *(module.compress(tarred(MEMBERS)) for module in (gzip, bz2, lzma)),
-    *(module.compress(drive(2)) + module.compress(drive(3)) for module in (gzip, bz2, lzma)),
+    *(module.compress(tarred(MEMBERS)) for module in (gzip, bz2, lzma, zstd)),
+    *(module.compress(drive(2)) + module.compress(drive(3)) for module in (gzip, bz2, lzma, zstd)),
     tarred(MEMBERS),
     gzip.compress(zipped({"inner": zipped(MEMBERS)})),
 ]
@@ -56,6 +59,23 @@ def test_a_bad_member_costs_only_itself(read):
 def test_bombs_are_refused(read, pack):
     (refusal,) = read(pack(b"<gpx>" + b"<a/>" * 200_000), limits=Limits(free_unpacked_mb=0))
     assert (refusal.reason, "max_unpack_ratio" in refusal.detail) == (Reason.OVER_LIMIT, True)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_ZSTANDARD])
+def test_a_bomb_in_a_zip_is_never_unpacked_whole(read, method):
+    packed, _ = zipped({"a": b"<gpx>" + b"\0" * (60 << 20)}, method), read(drive())
+    tracemalloc.start()
+    (refusal,) = read(packed, limits=Limits(free_unpacked_mb=0))
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (refusal.reason, peak_bytes < 30 << 20) == (Reason.OVER_LIMIT, True)
+
+
+def test_a_zstandard_member_with_the_wrong_checksum_is_marked(read):
+    content = drive(5)
+    crc = zlib.crc32(content).to_bytes(4, "little")
+    (trace,) = read(zipped({"a.gpx": content}, zipfile.ZIP_ZSTANDARD).replace(crc, bytes(4)))
+    assert (len(trace), trace.damage) == (5, "Its packing is damaged.")
 
 
 def test_deep_nesting_and_endless_text_are_refused(read):

@@ -1,6 +1,5 @@
 """Spark standalone on loopback: a master and two workers that see neither the checkout nor the driver's files."""
 
-import shutil
 import sys
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -20,21 +19,20 @@ class Cluster:
         return ["spark-submit", *self.options, ROOT / "jobs" / f"{job}.py", *arguments]
 
 
-def _install_node(folder, class_path):
+def _install_node(folder):
     """As the docs tell: WorldTrace in a Python environment, and the JARs among Spark's own."""
     run("uv", "venv", "--python", sys.executable, folder)
     options = ["--python", folder, "--constraints", ROOT / "constraints.txt", "--refresh-package", "worldtrace"]
-    run("uv", "pip", "install", *options, f"{ROOT}[spark]")
+    run("uv", "pip", "install", "--no-offline", *options, f"{ROOT}[spark]")
     (spark_home,) = folder.glob("lib/*/site-packages/pyspark")
-    for jar in class_path:
-        shutil.copy(jar, spark_home / "jars")
+    run(folder / "bin/worldtrace", "jars", "--s3", "--install")
     return spark_home
 
 
 @contextmanager
 def running_cluster(folder, driver_folder):
-    class_path = jars.fetch(jars.CORE_JARS + jars.S3_JARS)
-    spark_home = _install_node(folder / "env", class_path)
+    class_path = jars.fetch(jars.needed(for_s3=True))
+    spark_home = _install_node(folder / "env")
     sandbox = ["bwrap", "--dev-bind", "/", "/", "--die-with-parent", "--chdir", folder]
     for hidden in (ROOT, driver_folder, class_path[0].parents[1]):
         sandbox += ["--tmpfs", hidden]

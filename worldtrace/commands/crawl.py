@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> None:
         print("Nothing was removed: add --lake to forget them")
 
 
-def _check_options(args: argparse.Namespace, landing: "Landing") -> None:
+def _check_options(args: argparse.Namespace, landing: Landing) -> None:
     from worldtrace.pipelines.lake import Lake
 
     if args.limit is not None and args.limit < 1:
@@ -83,7 +83,7 @@ def _check_options(args: argparse.Namespace, landing: "Landing") -> None:
         Lake(args.lake).delta("traces")
 
 
-def _crawl(args: argparse.Namespace, site: "Site", landing: "Landing", period: "Period") -> None:
+def _crawl(args: argparse.Namespace, site: Site, landing: Landing, period: Period) -> None:
     from tqdm import tqdm
 
     from worldtrace.pipelines.crawl.crawler import Crawler
@@ -103,7 +103,7 @@ def _crawl(args: argparse.Namespace, site: "Site", landing: "Landing", period: "
     print(f"{n_fetched:,} fetched into {landing.url}{others}")
 
 
-def _recheck(site: "Site", landing: "Landing", period: "Period") -> list[int]:
+def _recheck(site: Site, landing: Landing, period: Period) -> list[int]:
     from worldtrace.pipelines.crawl.recheck import find_deleted
 
     landing.seal()
@@ -112,7 +112,7 @@ def _recheck(site: "Site", landing: "Landing", period: "Period") -> list[int]:
     return deleted
 
 
-def _forget(osm_ids: list[int], landing: "Landing", lake_url: str) -> None:
+def _forget(osm_ids: list[int], landing: Landing, lake_url: str) -> None:
     from worldtrace.jobs.forget import forget
     from worldtrace.jobs.spark import spark_session
     from worldtrace.pipelines.lake import Lake

@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> None:
     print(f"{n_trips:,} synthetic trip{'s' * (n_trips != 1)} of {n_points:,} points{where}", file=sys.stderr)
 
 
-def _routes(args: argparse.Namespace) -> Iterable["Route"]:
+def _routes(args: argparse.Namespace) -> Iterable[Route]:
     from worldtrace.model.corpus import Corpus
     from worldtrace.model.generation import sources
     from worldtrace.pipelines.sharing.trimming import TRIM_M

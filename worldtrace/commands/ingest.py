@@ -53,7 +53,7 @@ def reading_options(args: argparse.Namespace) -> SourceOptions:
     return options
 
 
-def check_sources(args: argparse.Namespace) -> tuple[list["SourceFile"], SourceOptions]:
+def check_sources(args: argparse.Namespace) -> tuple[list[SourceFile], SourceOptions]:
     """What the job needs, or a `UserError` before Spark starts."""
     from worldtrace.pipelines import storage
     from worldtrace.pipelines.sources.checks import check_readable

@@ -61,7 +61,7 @@ def training_options(args: argparse.Namespace) -> dict[str, Any]:
     return {"split": args.split, "version": args.version, "epochs": args.epochs, "runtime": runtime, **changes}
 
 
-def print_outcome(progress: "Progress", out: str) -> None:
+def print_outcome(progress: Progress, out: str) -> None:
     if int(os.environ.get("RANK", 0)) == 0:
         loss = "" if progress.best_loss is None else f", validation loss {progress.best_loss:.4g}"
         print(f"{out} holds the weights of step {progress.best_step:,} of {progress.step:,}{loss}")

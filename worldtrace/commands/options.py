@@ -18,7 +18,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--settings", metavar="FILE", help="a TOML file that changes the default settings")
 
 
-def existing_lake(args: argparse.Namespace) -> "Lake":
+def existing_lake(args: argparse.Namespace) -> Lake:
     """The lake of `--lake`, or an error before Spark starts."""
     from worldtrace.pipelines.lake import Lake
 

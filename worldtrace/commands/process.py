@@ -1,7 +1,6 @@
 """`worldtrace process`."""
 
 import argparse
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from worldtrace.commands import options
@@ -23,14 +22,16 @@ def add_process_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-roads", action="store_true", help="keep trajectories without matching them")
 
 
-def check_process_arguments(args: argparse.Namespace) -> tuple["Settings", "pa.Table | None"]:
+def check_process_arguments(args: argparse.Namespace) -> tuple[Settings, pa.Table | None]:
     """The settings and the country outlines, or an error before Spark starts."""
     from worldtrace.pipelines.outlines import read_outlines
     from worldtrace.schemas.settings import load_settings
 
     settings = load_settings(args.settings)
-    if settings.match.engine == "fmm" and find_spec("fastmm") is None:
-        raise ModuleNotFoundError(name="fastmm")
+    if settings.match.engine == "fmm":
+        from worldtrace.pipelines.matching.fmm_process import FmmProcess
+
+        FmmProcess().call("load", [], 300.0)
     return settings, read_outlines(args.countries) if args.countries else None
 
 

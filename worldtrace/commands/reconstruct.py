@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> None:
     print(f"reconstructions  {changes.counts['rows']:,} rows for {len(filled.days):,} days")
 
 
-def _write_file(filled: "Reconstruction", path: Path) -> None:
+def _write_file(filled: Reconstruction, path: Path) -> None:
     from worldtrace.pipelines.visits import outputs
 
     if path.name == "-":

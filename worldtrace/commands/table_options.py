@@ -27,7 +27,7 @@ def add_track_or_lake(parser: argparse.ArgumentParser, table: str) -> None:
     )
 
 
-def run_over_lake(args: argparse.Namespace, job: str, work: "TableWork") -> None:
+def run_over_lake(args: argparse.Namespace, job: str, work: TableWork) -> None:
     from worldtrace.jobs.embed import run_model
     from worldtrace.jobs.spark import spark_session
 
@@ -41,7 +41,7 @@ def run_over_lake(args: argparse.Namespace, job: str, work: "TableWork") -> None
     print(f"{counts['trajectories']:,} trajectories added to {work.table.name}, model version {work.version}{dropped}")
 
 
-def read_tracks(args: argparse.Namespace, path: str) -> "Tracks":
+def read_tracks(args: argparse.Namespace, path: str) -> Tracks:
     from worldtrace.commands.ingest import reading_options
     from worldtrace.model.track_files import read_track_file
 
@@ -51,7 +51,7 @@ def read_tracks(args: argparse.Namespace, path: str) -> "Tracks":
     return file.tracks
 
 
-def print_rows(rows: "pa.Table") -> None:
+def print_rows(rows: pa.Table) -> None:
     """As CSV, with a list as JSON in one cell. Text that a spreadsheet would run as a formula is marked as text."""
 
     def cell(value: object) -> object:
@@ -66,5 +66,5 @@ def print_rows(rows: "pa.Table") -> None:
     writer.writerows(map(cell, row.values()) for batch in rows.to_batches(1024) for row in batch.to_pylist())
 
 
-def print_by_track(rows: "pa.Table") -> None:
+def print_by_track(rows: pa.Table) -> None:
     print_rows(rows.add_column(0, "track", [list(range(len(rows)))]))
