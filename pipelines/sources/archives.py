@@ -182,7 +182,7 @@ def _zip_entries(member: Member) -> Iterator[tuple[str, Stream | None]]:
 
 
 def _zip_content(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[bytes]:
-    """zipfile inflates at a third of our speed, and unpacks the other methods with no bound on a step."""
+    """zipfile inflates at a third of our speed, and only its recent patch releases bound a step of other methods."""
     if entry.compress_type == zipfile.ZIP_LZMA:
         content: Any = archive.open(entry)
         return iter(partial(content.read1, 16 << 10), b"")
