@@ -25,7 +25,7 @@ from worldtrace.model.stepper import Runtime
 from worldtrace.model.training import Progress, Task, train
 from worldtrace.pipelines.cleaning.pieces import step_lengths_m
 
-_DEFAULTS = TrainingConfig(steps=2_000, batch_size=32, learning_rate=4e-3, weight_decay=0.1, validate_every=200)
+_DEFAULTS = TrainingConfig(steps=4_000, batch_size=32, learning_rate=4e-3, weight_decay=0.1, validate_every=500)
 _TRAINING_KM, _VALIDATION_KM = 40_000, 4_000  # a larger lake is sampled
 _VALIDATION_BATCHES = 24
 _CROP_CELLS = 384

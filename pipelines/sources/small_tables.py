@@ -53,7 +53,7 @@ def _readings(location: str) -> Iterator[list[list[str]]]:
             rows = zip(*(column.cast(pa.string()).fill_null("").to_pylist() for column in table.columns), strict=True)
             yield [table.column_names, *map(list, rows)]
             return
-        text = content.decode("utf-8-sig", "backslashreplace")  # as the ids in `traces` were
+        text = content.decode("utf-8-sig", "backslashreplace").replace("\0", "")  # as the ids in `traces` were
         for separator in ",;\t| ":
             yield list(csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True))
     except FileNotFoundError:
