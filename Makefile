@@ -4,18 +4,20 @@ PYTHON ?= python$(PYTHON_VERSION)
 EXTRAS ?= spark,model,fmm,plot,dev
 SEED ?= 0
 
-.PHONY: setup demo test fuzz lint docs constraints
+.PHONY: setup install demo test fuzz lint docs constraints
 
-setup: $(VENV)/installed $(VENV)/kernels ## make .venv, check for Java and fetch Spark's JARs
+setup: install $(VENV)/warm ## make .venv, check for Java, fetch Spark's JARs and warm up
+
+install: $(VENV)/installed $(VENV)/kernels
 	@$(VENV)/bin/worldtrace jars --install >/dev/null
 
 demo: setup ## build a lake from simulated drives, query it, train on it and report on it
 	$(VENV)/bin/worldtrace demo
 
-test: setup $(VENV)/fmm ## the tests that need no servers
+test: install $(VENV)/fmm ## the tests that need no servers
 	$(VENV)/bin/pytest $(ARGS)
 
-fuzz: setup ## feed spoilt files to every reader; SEED=N spoils them in other ways
+fuzz: install ## feed spoilt files to every reader; SEED=N spoils them in other ways
 	rm -rf $(VENV)/checked-kernels
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(VENV)/checked-kernels $(VENV)/bin/python -m tests.fuzz --seed $(SEED) $(ARGS)
 
@@ -31,6 +33,10 @@ $(VENV)/bin/uv: .python-version
 
 $(VENV)/installed: pyproject.toml constraints.txt | $(VENV)/bin/uv
 	$(VENV)/bin/uv pip install --python $(VENV) --constraints constraints.txt --compile-bytecode --editable '.[$(EXTRAS)]'
+	@touch $@
+
+$(VENV)/warm: $(VENV)/installed jobs/jars.py | install
+	$(VENV)/bin/worldtrace warm
 	@touch $@
 
 # Fetched here, as the tests call no host.

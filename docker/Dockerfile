@@ -17,7 +17,7 @@ ENV PATH=/opt/worldtrace/.venv/bin:$PATH \
     WORLDTRACE_HOME=/data
 
 # The JARs go among Spark's own, so that no job has to send them to the executors.
-RUN UV_NO_CACHE=1 PIP_NO_CACHE_DIR=1 make setup-airflow EXTRAS=spark,model \
+RUN UV_NO_CACHE=1 PIP_NO_CACHE_DIR=1 make install .venv-airflow/installed EXTRAS=spark,model \
     && worldtrace jars --s3 --install
 
 ENTRYPOINT ["tini", "--"]

@@ -70,6 +70,13 @@ S3_JARS = (
 )
 
 
+def java_version(home: Path) -> int:
+    """Zero if there is no Java."""
+    release = home / "release"
+    found = release.is_file() and re.search(r'^JAVA_VERSION="(\d+)', release.read_text(), re.MULTILINE)
+    return int(found[1]) if found else 0
+
+
 def java_home() -> Path:
     """The first Java that Spark supports: `JAVA_HOME`, the one on the path, or one in the system's usual folders."""
     homes = [Path(home)] if (home := os.environ.get("JAVA_HOME")) else []
@@ -79,9 +86,7 @@ def java_home() -> Path:
     homes += sorted(Path("/opt/homebrew/opt").glob("openjdk*/libexec/openjdk.jdk/Contents/Home"))
     homes += sorted(Path("/Library/Java/JavaVirtualMachines").glob("*/Contents/Home"))
     for candidate in homes:
-        release = candidate / "release"
-        found = release.is_file() and re.search(r'^JAVA_VERSION="(\d+)', release.read_text(), re.MULTILINE)
-        if found and int(found[1]) in JAVA_VERSIONS:
+        if java_version(candidate) in JAVA_VERSIONS:
             return candidate
     if sys.platform == "darwin":
         install = "brew install openjdk@25"

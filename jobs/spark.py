@@ -59,7 +59,9 @@ def spark_session(name: str, *locations: str, gated: bool = True) -> Iterator[Sp
         with ThreadPoolExecutor() as pool:
             if gated:  # an import of seconds, done while Python would only wait for the JVM
                 pool.submit(importlib.import_module, "great_expectations")
-            spark = _start(name, any(map(storage.is_s3, locations)))
+            launch = _submitted_conf if "PYSPARK_GATEWAY_PORT" in os.environ else _launch_local
+            needs_s3 = any(map(storage.is_s3, locations))
+            spark = _start(name, launch(needs_s3), needs_s3)
     try:
         yield spark
     except (Py4JError, PySparkException) as error:
@@ -68,6 +70,25 @@ def spark_session(name: str, *locations: str, gated: bool = True) -> Iterator[Sp
                 print(error, file=stream)
             raise UserError(f"Spark failed: {root_cause(error)} (details in {log})") from None
         raise
+
+
+def class_cache() -> Path | None:
+    """Where Java 25 keeps Spark's classes, ready to run. It passes over a file made for other JARs or another Java."""
+    return jars.spark_jars_folder().with_name("worldtrace.aot") if jars.java_version(jars.java_home()) >= 25 else None
+
+
+@contextmanager
+def recording_classes() -> Iterator[None]:
+    """Runs the block in a new local Spark, and then makes `class_cache` from what that has loaded."""
+    cache = class_cache()
+    unfinished = cache and cache.with_suffix(f".{os.getpid()}.partial")
+    spark = _start("warm", _launch_local(needs_s3=False, cache_out=unfinished), needs_s3=False)
+    yield
+    spark.stop()
+    gateway: Any = SparkContext._gateway
+    gateway.proc.communicate()  # Java ends with its input, and writes the file as it does
+    if cache and unfinished and unfinished.exists():
+        unfinished.replace(cache)
 
 
 def root_cause(error: Exception) -> str:
@@ -84,9 +105,7 @@ def enable_sedona(spark: SparkSession) -> None:
     jvm.org.apache.sedona.spark.SedonaContext.create(spark._jsparkSession)
 
 
-def _start(name: str, needs_s3: bool) -> SparkSession:
-    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
-    conf = _submitted_conf(needs_s3) if submitted else _launch_local(needs_s3)
+def _start(name: str, conf: SparkConf, needs_s3: bool) -> SparkSession:
     conf.setAppName(f"worldtrace {name}")
     extensions = [*(conf.get("spark.sql.extensions") or "").split(","), "io.delta.sql.DeltaSparkSessionExtension"]
     conf.set("spark.sql.extensions", ",".join(dict.fromkeys(filter(None, extensions))))
@@ -118,20 +137,24 @@ def _is_local(conf: SparkConf) -> bool:
     return (conf.get("spark.master") or "local").startswith("local")
 
 
-def _launch_local(needs_s3: bool) -> SparkConf:
+def _launch_local(needs_s3: bool, cache_out: Path | None = None) -> SparkConf:
     """Launch a JVM on loopback whose output goes to a log file."""
     os.environ["JAVA_HOME"] = str(jars.java_home())
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     class_path = jars.fetch(jars.needed(needs_s3))
     memory_gb = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") >> 30
-    log = _new_log()
+    log, java_options = _new_log(), list(_LOCAL_JAVA_OPTIONS)
+    if cache_out:
+        java_options.append(f'"-XX:AOTCacheOutput={cache_out}"')
+    elif (cache := class_cache()) and cache.exists():
+        java_options.append(f'"-XX:AOTCache={cache}"')
     conf = SparkConf(loadDefaults=False).setAll(
         [
             ("spark.master", "local[*]"),
             ("spark.driver.memory", f"{max(1, min(1 + (os.cpu_count() or 1), memory_gb // 3))}g"),
             ("spark.driver.extraClassPath", os.pathsep.join(map(str, class_path))),
-            ("spark.driver.extraJavaOptions", " ".join(_LOCAL_JAVA_OPTIONS)),
+            ("spark.driver.extraJavaOptions", " ".join(java_options)),
             ("spark.sql.warehouse.dir", str(cache_folder("warehouse"))),
             ("spark.worldtrace.log", str(log)),
         ]

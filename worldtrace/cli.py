@@ -37,6 +37,7 @@ COMMANDS = {
     "simulate": "write simulated drives as GPX",
     "demo": "build a lake from simulated drives, query it, train on it and report on it",
     "jars": "check for Java, fetch the JARs that Spark needs, and print their paths",
+    "warm": "run a small job once, so that later commands start sooner",
 }
 
 _NEXT_CAUSE = re.compile(r"\s*\n\s*(\S*↳\S* )?")  # delta-rs gives each cause a line

@@ -65,7 +65,7 @@ def test_commands_and_programs_run(copied, tmp_path, monkeypatch):
 
 def test_every_command_shown_is_understood():
     shown = [words for page in PAGES for words in commands(page)]
-    assert {words[0] for words in shown} >= COMMANDS.keys() - {"demo", "jars"}
+    assert {words[0] for words in shown} >= COMMANDS.keys() - {"demo", "jars", "warm"}
     for words in shown:
         assert parse(words).run
 

@@ -18,15 +18,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def lake_steps(out: Path, n_fixes: int) -> list[list[object]]:
+    drives, lake = out / "drives", out / "lake"
+    return [
+        ["simulate", "--fixes", n_fixes, "--hz", 10, "--seed", 1, "--out", drives],
+        ["build", drives, "--roads", drives / "town.osm.pbf", "--lake", lake],
+        ["sql", _QUERY, "--lake", lake],
+    ]
+
+
 def run(args: argparse.Namespace) -> None:
     from worldtrace.cli import main
 
     started_s = time.monotonic()
-    drives, lake = args.out / "drives", args.out / "lake"
+    lake = args.out / "lake"
     for step in (
-        ["simulate", "--fixes", 1_000_000, "--hz", 10, "--seed", 1, "--out", drives],
-        ["build", drives, "--roads", drives / "town.osm.pbf", "--lake", lake],
-        ["sql", _QUERY, "--lake", lake],
+        *lake_steps(args.out, n_fixes=1_000_000),
         ["pretrain", "--preset", "tiny", "--steps", 100, "--lake", lake, "--out", args.out / "model", "--restart"],
         ["report", "--lake", lake, "--out", args.out / "report.html"],
     ):
