@@ -1,6 +1,7 @@
 """A Parquet file of points as batches of cells."""
 
 from collections.abc import Iterator
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,21 +33,23 @@ class ParquetTable:
         """The first is from the top of the file even in a later share, to be the same sample for all."""
         with archives.random_access(self._member.stream) as file:
             try:
-                metadata = pq.read_metadata(file)
-                source = pq.ParquetFile(file, metadata=metadata, read_dictionary=_coded_texts(metadata), **_OPTIONS)
+                source = pq.ParquetFile(file, **_OPTIONS)
                 layout = find_layout(tuple(source.schema_arrow.names), self._options)
                 if layout is None:
                     detail = "No columns have the usual names for longitude and latitude: give --columns."
                     raise Refusal(detail, needs_user=True)
                 self.layout = layout
                 if self._member.share != WHOLE:
-                    yield next(self._read(source, range(source.num_row_groups)))
-                yield from self._read(source, self._member.share.of(source.num_row_groups))
+                    yield next(self._read(file, source, range(source.num_row_groups)))
+                yield from self._read(file, source, self._member.share.of(source.num_row_groups))
             except pa.ArrowException, OSError, UnicodeError, KeyError:
                 raise Refusal("The Parquet file is cut short or damaged.") from None
 
-    def _read(self, source: pq.ParquetFile, groups: range) -> Iterator[pa.Table]:
+    def _read(self, file: IO[bytes], plain: pq.ParquetFile, share: range) -> Iterator[pa.Table]:
         names = [self.layout.names[index] for index in self.layout.used]
+        groups = [group for group in share if plain.metadata.row_group(group).num_rows > 0]
+        coded = list(_coded_texts(plain, groups, names))
+        source = pq.ParquetFile(file, metadata=plain.metadata, read_dictionary=coded, **_OPTIONS)
         for batch in source.iter_batches(_BATCH_ROWS, groups, names, use_threads=False) if groups else ():
             yield pa.table([self._decoded(batch[name]) for name in names], [str(index) for index in self.layout.used])
 
@@ -59,13 +62,14 @@ class ParquetTable:
         return cells.dictionary_decode()
 
 
-def _coded_texts(metadata: pq.FileMetaData) -> list[str]:
-    """The columns of text that are stored as a dictionary, and that Arrow can read as one."""
-    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-    columns = ([group.column(index) for group in groups] for index in range(metadata.num_columns))
-    return [
-        chunks[0].path_in_schema
-        for chunks in columns
-        if any(chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page for chunk in chunks)
-        and not any(name.startswith("DELTA") for chunk in chunks for name in chunk.encodings)
-    ]
+def _coded_texts(source: pq.ParquetFile, groups: list[int], names: list[str]) -> Iterator[str]:
+    """The named columns that are text stored as a dictionary, and that Arrow can read as one."""
+    for index, leaf in enumerate(source.schema):
+        if leaf.physical_type != "BYTE_ARRAY" or leaf.path not in names:
+            continue
+        for group in groups:  # on damaged metadata this raises an error, where `column` would abort the process
+            next(source.iter_batches(1, [group], [leaf.path], use_threads=False), None)
+        chunks = [source.metadata.row_group(group).column(index) for group in groups]
+        is_delta = any(name.startswith("DELTA") for chunk in chunks for name in chunk.encodings)
+        if not is_delta and any(chunk.has_dictionary_page for chunk in chunks):
+            yield leaf.path

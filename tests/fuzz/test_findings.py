@@ -4,6 +4,8 @@ import gzip
 import json
 import tracemalloc
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from benchmarks import bombs
@@ -14,7 +16,7 @@ from worldtrace.model.generation.sources import file_routes
 from worldtrace.pipelines.outlines import read_outlines
 from worldtrace.pipelines.sources import json_tracks
 from worldtrace.pipelines.sources.options import SourceOptions
-from worldtrace.pipelines.sources.trace import Refusal
+from worldtrace.pipelines.sources.trace import Refusal, Trace
 from worldtrace.pipelines.sources.values import NO_TIME
 from worldtrace.schemas.errors import UserError
 from worldtrace.schemas.reasons import Reason
@@ -52,6 +54,15 @@ def test_what_costs_more_than_its_bytes_meets_the_limit_sooner(tmp_path, make):
     assert last.reason is Reason.OVER_LIMIT
 
 
+def test_no_spoilt_byte_of_a_parquet_footer_ends_the_process(tmp_path):
+    points = pa.table({"id": ["a", "b"] * 2, "time": range(4), "lon": [1.5] * 4, "lat": [2.5] * 4})
+    pq.write_table(points, path := tmp_path / "a.parquet", row_group_size=2, store_schema=False)
+    good = path.read_bytes()
+    footer = range(len(good) - 8 - int.from_bytes(good[-8:-4], "little"), len(good) - 8)
+    outcomes = {type(items_of(write(path, good[:at] + b"\0" + good[at + 1 :]))[0]) for at in footer}
+    assert outcomes == {Trace, Refusal}
+
+
 def test_the_unread_size_of_a_bomb_buys_it_nothing(tmp_path):
     content = gzip.compress(b"<gpx>" + b"<a/>" * 2_000_000) + bytes(20_000_000)
     (refusal,) = items_of(write(tmp_path / "a", content), Limits(free_unpacked_mb=1, max_unpack_ratio=1))
@@ -86,11 +97,10 @@ def test_a_time_past_all_range_is_no_time(tmp_path):
     assert trace.time_us.tolist() == [5_000_000, NO_TIME, NO_TIME]
 
 
-def test_parquet_whose_two_schemas_differ_is_refused(tmp_path):
-    good = bombs.parquet("a", 3, 1)
-    changed = [good[:at] + b"tri-" + good[at + 4 :] for at in range(len(good)) if good.startswith(b"trip", at)]
-    found = [item for content in changed for item in items_of(write(tmp_path / "a", content))]
-    assert any(isinstance(item, Refusal) and "damaged" in item.detail for item in found)
+def test_parquet_whose_chunk_is_misnamed_is_read_by_its_schema(tmp_path):
+    before, _, after = bombs.parquet("a", 3, 1).rpartition(b"trip")
+    (trace,) = items_of(write(tmp_path / "a", before + b"tri-" + after))
+    assert (trace.source_id, len(trace)) == ("a", 3)
 
 
 RING = '{"features": [{"properties": {"code": "ES"}, "geometry": {"type": "Polygon", "coordinates": %s}}]}'
