@@ -1,5 +1,5 @@
 # One image for Airflow and for Spark's master and workers, so that all run the same code, Python and JARs.
-FROM python:3.14-slim-trixie
+FROM python:3.14.8-slim-trixie
 
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends libexpat1 libgomp1 make openjdk-25-jre-headless procps tini \
