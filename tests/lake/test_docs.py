@@ -111,8 +111,9 @@ def test_a_page_can_be_followed(page, readers_files, copied, sql, tmp_path, monk
         main([word for word in words if "s3a://" not in word] + smaller.get(words[0], []))
     points = worldtrace.read_gpx("drive.gpx")
     names = {"lon": points["lon"].to_numpy(), "lat": points["lat"].to_numpy(), "seconds": range(len(points))}
+    names["__name__"] = "__main__"
     for program in blocks(page, "python"):
-        exec(program, names | {"__name__": "__main__"})
+        exec(program, names)
     for query in blocks(page, "sql"):
         assert sql(copied, query)
     assert set(tmp_path.rglob("*")) - given

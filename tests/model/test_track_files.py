@@ -14,7 +14,7 @@ def write_gpx(path, *tracks):
         time = np.datetime64(1_700_000_000 + int(second), "s")
         return f'<trkpt lat="{lat}" lon="{lon}"><ele>7</ele><time>{time}Z</time></trkpt>'
 
-    body = "".join(f"<trk><trkseg>{''.join(map(point, *track, strict=True))}</trkseg></trk>" for track in tracks)
+    body = "".join(f"<trk><trkseg>{''.join(map(point, *track, strict=False))}</trkseg></trk>" for track in tracks)
     path.write_text(f'<gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1">{body}</gpx>')
     return str(path)
 
