@@ -47,11 +47,11 @@ class ParquetTable:
 
     def _read(self, file: IO[bytes], plain: pq.ParquetFile, share: range) -> Iterator[pa.Table]:
         names = [self.layout.names[index] for index in self.layout.used]
-        groups = [group for group in share if plain.metadata.row_group(group).num_rows > 0]
-        coded = list(_coded_texts(plain, groups, names))
-        source = pq.ParquetFile(file, metadata=plain.metadata, read_dictionary=coded, **_OPTIONS)
-        for batch in source.iter_batches(_BATCH_ROWS, groups, names, use_threads=False) if groups else ():
-            yield pa.table([self._decoded(batch[name]) for name in names], [str(index) for index in self.layout.used])
+        for groups in _runs(plain.metadata, share):
+            coded = list(_coded_texts(plain, groups, names))
+            source = pq.ParquetFile(file, metadata=plain.metadata, read_dictionary=coded, **_OPTIONS)
+            for batch in source.iter_batches(_BATCH_ROWS, groups, names, use_threads=False):
+                yield pa.table([self._decoded(batch[name]) for name in names], list(map(str, self.layout.used)))
 
     def _decoded(self, cells: pa.Array) -> pa.Array:
         """One long text may stand in every row, so it is charged for before it is copied."""
@@ -60,6 +60,20 @@ class ParquetTable:
             return cells
         self._member.budget.charge(pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py() or 0)
         return cells.dictionary_decode()
+
+
+def _runs(metadata: pq.FileMetaData, share: range) -> Iterator[list[int]]:
+    """The row groups that have rows, a batch or more at a time, so that a sample touches only the first few."""
+    groups, n_rows = [], 0
+    for group in share:
+        if (n_own := metadata.row_group(group).num_rows) > 0:
+            groups.append(group)
+            n_rows += n_own
+        if n_rows >= _BATCH_ROWS:
+            yield groups
+            groups, n_rows = [], 0
+    if groups:
+        yield groups
 
 
 def _coded_texts(source: pq.ParquetFile, groups: list[int], names: list[str]) -> Iterator[str]:
